@@ -1,0 +1,1 @@
+"""Tuwen: self-hosted image-text search."""

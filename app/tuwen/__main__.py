@@ -1,0 +1,3 @@
+from tuwen.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Photos, captions and questions: the truth, kept in SQL and a folder."""

@@ -1,0 +1,69 @@
+"""Stored backbone features, so that no photo or text passes through a backbone twice."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+import numpy as np
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from tuwen.database import Database, in_chunks
+from tuwen.schema import Feature, Item
+from tuwen_models.encoders import Encoder, Features
+from tuwen_training.features import FeatureCache
+
+T = TypeVar("T")
+
+# Features that the database does not hold yet, by fingerprint.
+Unsaved = dict[str, Features]
+
+
+def reraise(_key: str, error: Exception) -> None:
+    raise error
+
+
+class FeatureStore:
+    def __init__(self, database: Database, training_cache: FeatureCache) -> None:
+        self._database, self._training_cache = database, training_cache
+
+    def find(
+        self,
+        encoder: Encoder[T],
+        keys: Iterable[str],
+        read: Callable[[str], T],
+        failed: Callable[[str, Exception], None] = reraise,
+    ) -> tuple[Features, Unsaved]:
+        """The features of `keys`: stored, left by a training run, or else encoded now."""
+        wanted = list(dict.fromkeys(keys))
+        stored: Features = {}
+        with self._database.read() as session:
+            for chunk in in_chunks(wanted):
+                rows = session.execute(
+                    select(Feature.content_hash, Feature.vector).where(
+                        Feature.fingerprint == encoder.fingerprint, Feature.content_hash.in_(chunk)
+                    )
+                )
+                stored |= {key: np.frombuffer(vector, "<f4") for key, vector in rows}
+        missing = [key for key in wanted if key not in stored]
+        new = self._training_cache.get(encoder.fingerprint, missing)
+        for batch in encoder.encode_each([key for key in missing if key not in new], read, failed):
+            new |= batch
+        return stored | new, {encoder.fingerprint: new} if new else {}
+
+
+def save_features(session: Session, unsaved: Unsaved) -> None:
+    """Store those whose content is in the catalogue, which may have changed during encoding."""
+    for fingerprint, features in unsaved.items():
+        for chunk in in_chunks(list(features)):
+            stored = select(Feature.content_hash).where(
+                Feature.fingerprint == fingerprint, Feature.content_hash.in_(chunk)
+            )
+            needed = select(Item.content_hash).where(Item.content_hash.in_(chunk)).except_(stored)
+            session.add_all(
+                Feature(
+                    content_hash=key,
+                    fingerprint=fingerprint,
+                    vector=features[key].astype("<f4").tobytes(),
+                )
+                for key in session.scalars(needed).all()
+            )

@@ -1,0 +1,87 @@
+"""A data set into the catalogue. It adds and updates, and never removes."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import ValidationError
+
+from tuwen.catalogue.drafts import CaptionDraft, ImageDraft
+from tuwen.catalogue.files import Upload
+from tuwen.catalogue.writing import Catalogue, Outcome
+from tuwen.database import in_chunks
+from tuwen.schema import Kind
+from tuwen_models.errors import InputError, describe
+from tuwen_training.datasets import Dataset, Entry, Text
+from tuwen_training.progress import Reporter
+
+# Each batch commits, so an interrupted import keeps what it has done.
+PHOTOS_AT_ONCE = 16
+CAPTIONS_AT_ONCE = 64
+
+
+@dataclass
+class Summary:
+    photos: Counter[Outcome] = field(default_factory=Counter)
+    loose_captions: Counter[Outcome] = field(default_factory=Counter)
+    failures: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def attempt(self, where: str) -> Iterator[None]:
+        """Record a bad item and carry on."""
+        try:
+            yield
+        except ValidationError as error:
+            self.failures.append(f"{where}: {describe(error.errors())}.")
+        except InputError as error:
+            self.failures.append(f"{where}: {error}")
+
+
+def import_dataset(catalogue: Catalogue, dataset: Dataset, reporter: Reporter) -> Summary:
+    summary = Summary(failures=list(dataset.problems))
+    with reporter.bar("Importing", len(dataset.photos) + len(dataset.loose_captions)) as advance:
+        for entries in in_chunks(dataset.photos, PHOTOS_AT_ONCE):
+            photos = []
+            for entry in entries:
+                with summary.attempt(entry.where):
+                    draft, upload = _image_draft(entry), Upload(entry.read())
+                    catalogue.check(upload)
+                    photos.append((upload, draft))
+            saved = catalogue.save_images(photos, merge=True)
+            summary.photos.update(each.outcome for each in saved)
+            advance(len(entries), "")
+        for texts in in_chunks(dataset.loose_captions, CAPTIONS_AT_ONCE):
+            captions = []
+            for text in texts:
+                with summary.attempt(text.where):
+                    captions.append(_caption_draft(text))
+            saved = catalogue.save_texts(Kind.CAPTION, captions, merge=True)
+            summary.loose_captions.update(each.outcome for each in saved)
+            advance(len(texts), "")
+    return summary
+
+
+def _image_draft(entry: Entry) -> ImageDraft:
+    fields = _given(
+        entry,
+        name=entry.name,
+        split=entry.split,
+        captions=[{"text": each.text, "metadata": each.metadata} for each in entry.captions],
+        questions=[
+            {"question": each.text, "answer": each.answer, "metadata": each.metadata}
+            for each in entry.questions
+        ],
+    )
+    return ImageDraft.model_validate(fields)
+
+
+def _caption_draft(text: Text) -> CaptionDraft:
+    return CaptionDraft.model_validate(_given(text, text=text.text))
+
+
+def _given(source: Entry | Text, /, **fields: Any) -> dict[str, Any]:
+    """An empty cell says nothing, so it must not clear a stored value."""
+    fields |= {name: getattr(source, name) for name in ("external_id", "labels", "metadata")}
+    return {name: value for name, value in fields.items() if value is not None}

@@ -1,0 +1,133 @@
+"""Creating, editing and deleting items. Each call is one transaction: all of it or none."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from tuwen.catalogue.drafts import CaptionDraft, Draft, ImageDraft, QuestionDraft
+from tuwen.catalogue.features import FeatureStore, Unsaved, save_features
+from tuwen.catalogue.files import PhotoFiles, Upload
+from tuwen.catalogue.reading import get_item, whole_items
+from tuwen.catalogue.revision import Revision, unused_hashes
+from tuwen.database import Database
+from tuwen.schema import Item, Kind
+from tuwen_models.disk import content_hash
+from tuwen_models.spaces import SharedSpace
+
+Outcome = Literal["added", "updated", "unchanged"]
+
+
+@dataclass(frozen=True)
+class Saved:
+    item: Item
+    outcome: Outcome
+
+
+class Catalogue:
+    """Features are computed before a transaction begins, so that encoding holds no lock."""
+
+    def __init__(
+        self,
+        database: Database,
+        files: PhotoFiles,
+        features: FeatureStore,
+        space: Callable[[], SharedSpace],
+    ) -> None:
+        self._database, self._files, self._features, self._space = database, files, features, space
+
+    def check(self, upload: Upload) -> None:
+        """Raise now if the file cannot be stored, so that the caller can say which one it was."""
+        if not self._files.has(upload.hash):
+            _ = upload.thumbnail
+
+    def save_images(
+        self, photos: Sequence[tuple[Upload, ImageDraft]], merge: bool = False
+    ) -> list[Saved]:
+        """Add each, or update the one with its external_id or, with none, its name and bytes."""
+        uploads = {upload.hash: upload for upload, _ in photos}
+        _, unsaved = self._features.find(
+            self._space().images, uploads, lambda key: uploads[key].photo.pixels
+        )
+        unsaved |= self._caption_features(draft for _, draft in photos)
+        with self._revising(unsaved, merge) as revision:
+            outcomes = []
+            for upload, draft in photos:
+                before = len(revision.changed)
+                same = {"content_hash": upload.hash, "text": draft.name}
+                found = _find(revision.session, Kind.IMAGE, draft, same)
+                item = found or revision.create(Kind.IMAGE, text=draft.name)
+                if item.content_hash != upload.hash:
+                    size = {"width": upload.photo.width, "height": upload.photo.height}
+                    revision.assign(item, content_hash=upload.hash, **size)
+                revision.apply(item, draft)
+                outcomes.append((item, _outcome(found, len(revision.changed) > before)))
+            # Under the write lock, where no delete can take a file that an item is about to use.
+            for upload in uploads.values():
+                self._files.put(upload)
+            return _saved(revision.session, Kind.IMAGE, outcomes)
+
+    def save_texts(
+        self, kind: Kind, drafts: Sequence[CaptionDraft | QuestionDraft], merge: bool = False
+    ) -> list[Saved]:
+        """Add each, or update the one with its external_id or, with none, its words and photo."""
+        with self._revising(self._caption_features(drafts), merge) as revision:
+            outcomes = []
+            for draft in drafts:
+                before = len(revision.changed)
+                text, answer = draft.words
+                same = {"content_hash": content_hash(text), "answer": answer}
+                found = _find(revision.session, kind, draft, same | {"image_id": draft.image_id})
+                item = found or revision.create(kind)
+                revision.apply(item, draft)
+                outcomes.append((item, _outcome(found, len(revision.changed) > before)))
+            return _saved(revision.session, kind, outcomes)
+
+    def edit(self, kind: Kind, edits: Sequence[tuple[int, Draft]]) -> list[Item]:
+        with self._revising(self._caption_features(edit for _, edit in edits)) as revision:
+            for item_id, edit in edits:
+                revision.apply(get_item(revision.session, kind, item_id), edit)
+            return whole_items(revision.session, kind, [item_id for item_id, _ in edits])
+
+    def delete(self, kind: Kind, ids: Sequence[int]) -> None:
+        with self._revising({}) as revision:
+            for item in whole_items(revision.session, kind, list(dict.fromkeys(ids))):
+                revision.delete(item)
+
+    def _caption_features(self, drafts: Iterable[Draft]) -> Unsaved:
+        texts = {content_hash(text): text for draft in drafts for text in draft.caption_texts()}
+        return self._features.find(self._space().texts, texts, texts.__getitem__)[1]
+
+    @contextmanager
+    def _revising(self, unsaved: Unsaved, merge: bool = False) -> Iterator[Revision]:
+        with self._database.write() as session:
+            revision = Revision(session, merge)
+            yield revision
+            released = revision.finish()
+            save_features(session, unsaved)
+        # Files go only after the commit, so that a failed delete leaves its item whole.
+        if released:
+            with self._database.write() as session:
+                for key in unused_hashes(session, released):
+                    self._files.remove(key)
+
+
+def _find(session: Session, kind: Kind, draft: Draft, same: Mapping[str, object]) -> Item | None:
+    """Among several that are the same, prefer one that has no external_id either."""
+    identity = {"external_id": draft.external_id} if draft.external_id else same
+    # The kind is tested here because SQLite would scan its index rather than the hash's.
+    matches = [i for i in session.scalars(select(Item).filter_by(**identity)) if i.kind == kind]
+    return min(matches, key=lambda item: (item.external_id is not None, item.id), default=None)
+
+
+def _outcome(found: Item | None, changed: bool) -> Outcome:
+    return "added" if found is None else "updated" if changed else "unchanged"
+
+
+def _saved(session: Session, kind: Kind, outcomes: list[tuple[Item, Outcome]]) -> list[Saved]:
+    session.flush()
+    whole_items(session, kind, [item.id for item, _ in outcomes])
+    return [Saved(item, outcome) for item, outcome in outcomes]

@@ -1,0 +1,1 @@
+"""FAISS indexes that follow the catalogue, and the queries over them."""

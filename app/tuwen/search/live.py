@@ -1,0 +1,68 @@
+"""The generation that answers, and the thread that keeps it on the active model."""
+
+import logging
+import threading
+from collections.abc import Callable
+
+from tuwen.database import Database
+from tuwen.search.generation import Generation
+from tuwen_models.errors import TuwenError, UnavailableError
+
+POLL_SECONDS = 0.25
+RETRY_SECONDS = 15
+
+log = logging.getLogger(__name__)
+
+
+class LiveIndex:
+    """A new generation is built beside the live one and replaces it in one assignment. A request
+    takes `current` once, so no response mixes two models."""
+
+    def __init__(self, database: Database, new_generation: Callable[[str], Generation]) -> None:
+        self._database, self._new_generation = database, new_generation
+        self.generation: Generation | None = None
+        self._why_not = "The model is loading. Try again in a few seconds."
+        self._stopping = threading.Event()
+        # A daemon, because a download cannot be interrupted and must not hold up Ctrl-C.
+        self._thread = threading.Thread(target=self._run, name="index", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._thread.join(timeout=10)
+
+    def current(self) -> Generation:
+        if self.generation is None:
+            raise UnavailableError("not_ready", self._why_not)
+        return self.generation
+
+    def refresh(self) -> None:
+        """Catch up on writes, and switch if another model has been activated."""
+        state = self._database.state()
+        generation = self.generation
+        if generation is None or generation.space.id != state.search_model:
+            generation = self._new_generation(state.search_model)
+        for _ in generation.follow(state.last_change):
+            if self._stopping.is_set():
+                return
+        if generation is not self.generation:
+            self.generation = generation
+            log.info("Searching with the model %s", generation.space.id)
+
+    def _run(self) -> None:
+        delay = 0.0
+        while not self._stopping.wait(delay):
+            delay = RETRY_SECONDS
+            try:
+                self.refresh()
+                delay = POLL_SECONDS
+            except TuwenError as error:
+                # Anyone can read this on /readyz, and a bundle's error names a path.
+                public = isinstance(error, UnavailableError)
+                self._why_not = str(error) if public else "The model did not load. See the log."
+                log.error("%s Trying again in %d s.", error, delay)
+            except Exception:
+                self._why_not = "The index could not be built. See the log."
+                log.exception("The index could not be updated. Trying again in %d s.", delay)

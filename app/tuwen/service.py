@@ -1,0 +1,56 @@
+"""One installation's parts, wired together. The server and the commands both start here."""
+
+from tuwen.catalogue.features import FeatureStore
+from tuwen.catalogue.files import PhotoFiles
+from tuwen.catalogue.writing import Catalogue
+from tuwen.database import Database
+from tuwen.keys import Keys
+from tuwen.search.generation import Generation
+from tuwen.search.live import LiveIndex
+from tuwen.search.queries import Searcher
+from tuwen.settings import Settings
+from tuwen.signing import Signer
+from tuwen.versions import Versions
+from tuwen_models.spaces import SharedSpace
+from tuwen_training.features import FeatureCache
+from tuwen_training.progress import Reporter
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.database = Database(settings)
+        self.keys = Keys(self.database, settings)
+        self.signer = Signer(self.database.state().url_secret, settings.url_lifetime_seconds)
+        self.files = PhotoFiles(settings.data_dir)
+        self.versions = Versions(self.database, settings.data_dir / "models")
+        self._features = FeatureStore(self.database, FeatureCache(settings.feature_cache))
+        self.live = LiveIndex(self.database, self._new_generation)
+        self.catalogue = Catalogue(self.database, self.files, self._features, self._writing_space)
+
+    def searcher(self) -> Searcher:
+        return Searcher(self.database, self.live.current())
+
+    def activate(self, model_id: str, reporter: Reporter) -> Generation:
+        """Index the whole catalogue with a model, and only then make it the active one.
+
+        That stores every feature, so a server builds the same generation without encoding.
+        """
+        generation = self._new_generation(model_id)
+        with reporter.bar("Indexing", generation.backlog()) as advance:
+            for applied in generation.follow(self.database.state().last_change):
+                advance(applied, "")
+        self.versions.set_active(model_id)
+        return generation
+
+    def _new_generation(self, model_id: str) -> Generation:
+        space = self.versions.space(model_id)
+        space.images.load()
+        space.texts.load()
+        return Generation(space, self.database, self.files, self._features)
+
+    def _writing_space(self) -> SharedSpace:
+        """The model that will search a write next, so that the search need not encode it."""
+        if generation := self.live.generation:
+            return generation.space
+        return self.versions.space(self.versions.active_id())

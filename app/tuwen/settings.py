@@ -1,0 +1,42 @@
+"""Settings, read from TUWEN_* environment variables."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import platformdirs
+from pydantic import AfterValidator, Field, HttpUrl, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from tuwen_models.errors import InputError
+
+Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="TUWEN_", env_ignore_empty=True, frozen=True)
+
+    data_dir: Folder = Field(default_factory=lambda: platformdirs.user_data_path("tuwen"))
+    cache_dir: Folder = Field(default_factory=lambda: platformdirs.user_cache_path("tuwen"))
+    database_url: SecretStr | None = None
+    admin_key: SecretStr | None = Field(None, min_length=8)
+    public_url: HttpUrl | None = None
+    public_metadata: Annotated[frozenset[str], NoDecode] = frozenset()
+    url_lifetime_seconds: int = Field(3600, gt=0)
+    max_request_bytes: int = Field(100 * 2**20, gt=0)
+
+    @field_validator("public_metadata", mode="before")
+    @classmethod
+    def _comma_separated(cls, value: Any) -> Any:
+        return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+
+    @property
+    def feature_cache(self) -> Path:
+        return self.cache_dir / "features"
+
+
+def read_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        causes = (f"TUWEN_{str(e['loc'][0]).upper()}: {e['msg']}." for e in error.errors())
+        raise InputError("bad_setting", " ".join(causes)) from None

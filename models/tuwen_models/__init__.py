@@ -1,0 +1,1 @@
+"""Image decoding, backbones, networks and the bundle format."""

@@ -1,0 +1,104 @@
+"""A trained model on disk: safetensors and one JSON manifest. Nothing in it is executed."""
+
+import json
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import safetensors.torch
+from pydantic import BaseModel, ValidationError
+from torch import Tensor
+
+from tuwen_models.disk import content_hash, write_atomically
+from tuwen_models.errors import InputError, describe
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+WEIGHTS = "weights.safetensors"
+
+
+class Curves(BaseModel):
+    period: int
+    decay: float
+    restarts: list[int]  # batch counts
+    rate: list[float] = []  # for each batch
+    loss: list[float] = []
+    epochs: list[dict[str, float]] = []  # the mean of each loss term, and `validation`
+    best_epoch: int = 0  # counted from 1
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    task: Literal["retrieval"]
+    recipe: Literal["paper"]
+    architecture: dict[str, Any]
+    preprocessing: dict[str, str]
+    config: dict[str, Any]
+    metrics: dict[str, float | int | None]  # on the validation photos
+    checksums: dict[str, str] = {}
+    labels: list[str]
+    curves: Curves
+    vocabulary: list[str]
+    trained_on: list[str]  # photos' content hashes
+    validated_on: list[str]
+
+
+@dataclass(frozen=True)
+class Bundle:
+    manifest: Manifest
+    weights: dict[str, Tensor]
+
+    @property
+    def id(self) -> str:
+        """The same for every copy of a bundle."""
+        manifest = self.manifest
+        digest = content_hash(json.dumps([manifest.checksums, manifest.vocabulary]))
+        return f"{manifest.task}-{manifest.recipe}-{digest[:12]}"
+
+
+def check_free(folder: Path) -> None:
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError("bundle_exists", f"{folder} already exists. Remove it or choose another.")
+
+
+def write_bundle(folder: Path, manifest: Manifest, weights: dict[str, Tensor]) -> Bundle:
+    """The folder appears whole or not at all."""
+    check_free(folder)
+    data = safetensors.torch.save({name: t.contiguous() for name, t in weights.items()})
+    manifest = manifest.model_copy(update={"checksums": {WEIGHTS: content_hash(data)}})
+    folder = folder.resolve()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
+        staged = Path(scratch, "bundle")
+        write_atomically(staged / WEIGHTS, data)
+        write_atomically(staged / MANIFEST, manifest.model_dump_json(indent=1).encode())
+        for file in staged.iterdir():
+            # Bundles get handed to a server that runs as another user, so follow the umask.
+            file.chmod(staged.stat().st_mode & 0o666)
+        staged.replace(folder)
+    return Bundle(manifest, weights)
+
+
+def read_bundle(folder: Path) -> Bundle:
+    def refuse(cause: str) -> InputError:
+        return InputError("bad_bundle", f"{folder} is not a usable bundle: {cause}")
+
+    try:
+        fields = json.loads((folder / MANIFEST).read_bytes())
+        if isinstance(fields, dict) and fields.get("format_version") != FORMAT_VERSION:
+            raise refuse(
+                f"its format is {fields.get('format_version')}, and this version of Tuwen reads "
+                f"format {FORMAT_VERSION}. Upgrade Tuwen."
+            )
+        manifest = Manifest.model_validate(fields)
+        data = (folder / WEIGHTS).read_bytes()
+    except OSError as error:
+        raise refuse(f"{error}. Give the folder that `tuwen train` wrote.") from None
+    except ValidationError as error:
+        raise refuse(f"{MANIFEST} is damaged ({describe(error.errors())}).") from None
+    except ValueError as error:
+        raise refuse(f"{MANIFEST} is damaged ({error}). Copy the bundle again.") from None
+    if manifest.checksums.get(WEIGHTS) != content_hash(data):
+        raise refuse(f"{WEIGHTS} does not match its checksum. Copy the bundle again.")
+    return Bundle(manifest, safetensors.torch.load(data))

@@ -1,0 +1,24 @@
+"""Content hashes, and writes that a crash cannot leave half done."""
+
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+
+
+def content_hash(content: bytes | str) -> str:
+    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Make `path` hold all of `data`, readable by its owner only, or leave it as it was."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    handle, name = tempfile.mkstemp(dir=path.parent, prefix=".partial-")
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(handle)
+        Path(name).replace(path)
+    finally:
+        Path(name).unlink(missing_ok=True)

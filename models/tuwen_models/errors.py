@@ -1,0 +1,37 @@
+"""Failures that a user can act on. Each has a stable code and names its cause and fix."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+
+class TuwenError(Exception):
+    def __init__(self, code: str, detail: str) -> None:
+        super().__init__(detail)
+        self.code = code
+
+
+class InputError(TuwenError):
+    """The input cannot be used as it is."""
+
+
+class TooLargeError(InputError):
+    """The input is past a stated limit."""
+
+
+class NotFoundError(InputError):
+    """The input names something that does not exist."""
+
+
+class ConflictError(InputError):
+    """The input clashes with what is stored."""
+
+
+class UnavailableError(TuwenError):
+    """The input is fine, but something that it needs is not there yet."""
+
+
+def describe(errors: Iterable[Mapping[str, Any]]) -> str:
+    """Pydantic's validation errors on one line, without the values that caused them."""
+    return "; ".join(
+        f"{'.'.join(map(str, error['loc']))}: {error['msg']}".removeprefix(": ") for error in errors
+    )

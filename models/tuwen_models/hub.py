@@ -1,0 +1,39 @@
+"""Pretrained weights, pinned to one commit so that stored features stay valid."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from huggingface_hub import hf_hub_download
+
+from tuwen_models.errors import UnavailableError
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    name: str
+    revision: str
+    sha256: str  # of model.safetensors
+
+    def file(self, filename: str) -> Path:
+        """The cached file, downloaded with a progress bar on first use."""
+        try:
+            return Path(hf_hub_download(self.name, filename, revision=self.revision))
+        except Exception as error:  # The hub, its HTTP client and the disk share no base class.
+            raise UnavailableError(
+                "model_download_failed",
+                f"Could not download {filename} of {self.name} from Hugging Face "
+                f"({type(error).__name__}). Check the network and the free disk space, or point "
+                "HF_HOME at a cache that holds the model.",
+            ) from error
+
+
+SIGLIP2 = Pretrained(
+    "google/siglip2-base-patch16-224",
+    revision="75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+    sha256="612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b",
+)
+VGG16 = Pretrained(
+    "timm/vgg16.tv_in1k",
+    revision="b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",
+    sha256="57b026918159a6bf9faf8405c3a551903768e7138989d9c6224a14227203fad8",
+)

@@ -1,0 +1,1 @@
+"""Data sets, losses, schedules, the training loop and metrics."""

@@ -1,0 +1,116 @@
+"""Backbone features of a data set, computed once and kept on disk."""
+
+import io
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from tuwen_models.disk import content_hash, write_atomically
+from tuwen_models.encoders import Encoder, Features, ImageEncoder, TextEncoder, Vectors
+from tuwen_models.errors import InputError
+from tuwen_models.images import decode
+from tuwen_training.datasets import Entry, Split
+from tuwen_training.progress import Reporter
+
+T = TypeVar("T")
+
+
+@dataclass
+class Sample:
+    """One distinct photo. Entries with the same bytes are one sample, so none spans two splits."""
+
+    hash: str
+    entry: Entry
+    split: Split | None
+    labels: list[str]
+    captions: list[str]
+
+
+def distinct_samples(entries: Iterable[Entry], reporter: Reporter) -> list[Sample]:
+    """A photo that is listed in several splits counts in the most held-out one."""
+    samples: dict[str, Sample] = {}
+    for entry in entries:
+        try:
+            key = content_hash(entry.read())
+        except InputError as error:
+            reporter.note(f"Left out {entry.where}: {error}")
+            continue
+        sample = samples.setdefault(key, Sample(key, entry, None, [], []))
+        sample.split = max(sample.split, entry.split, key=[None, "train", "val", "test"].index)
+        sample.labels += [label for label in entry.labels if label not in sample.labels]
+        sample.captions += [caption.text for caption in entry.captions]
+    return list(samples.values())
+
+
+class FeatureCache:
+    """One file for each fingerprint and content hash. Deleting it only costs time."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def get(self, fingerprint: str, keys: Iterable[str]) -> Features:
+        paths = {key: self._path(fingerprint, key) for key in keys}
+        return {key: np.load(path) for key, path in paths.items() if path.exists()}
+
+    def of_photos(
+        self, encoder: ImageEncoder, samples: list[Sample], reporter: Reporter
+    ) -> tuple[list[Sample], Vectors]:
+        """The samples whose photos could be read, and a row of features for each."""
+        by_hash = {sample.hash: sample for sample in samples}
+        found = self._fill(
+            encoder,
+            list(by_hash),
+            lambda key: decode(by_hash[key].entry.read()).pixels,
+            lambda key: by_hash[key].entry.where,
+            reporter,
+            "Encoding photos",
+        )
+        kept = [sample for sample in samples if sample.hash in found]
+        return kept, np.array([found[sample.hash] for sample in kept])
+
+    def of_texts(self, encoder: TextEncoder, texts: list[str], reporter: Reporter) -> Vectors:
+        if not encoder.costly:
+            return np.concatenate(
+                [
+                    encoder.encode(texts[start : start + encoder.batch_size])
+                    for start in range(0, len(texts), encoder.batch_size)
+                ]
+            )
+        by_hash = {content_hash(text): text for text in texts}
+        read = by_hash.__getitem__
+        found = self._fill(encoder, list(by_hash), read, read, reporter, "Encoding captions")
+        return np.array([found[content_hash(text)] for text in texts])
+
+    def _fill(
+        self,
+        encoder: Encoder[T],
+        keys: list[str],
+        read: Callable[[str], T],
+        name: Callable[[str], str],
+        reporter: Reporter,
+        title: str,
+    ) -> Features:
+        found = self.get(encoder.fingerprint, keys)
+        missing = [key for key in keys if key not in found]
+        if not missing:
+            return found
+
+        def failed(key: str, error: Exception) -> None:
+            reporter.note(f"Left out {name(key)}: {error}")
+
+        encoder.load()  # A download has its own bar.
+        with reporter.bar(title, len(keys), done=len(found)) as advance:
+            for batch in encoder.encode_each(missing, read, failed):
+                for key, vector in batch.items():
+                    buffer = io.BytesIO()
+                    np.save(buffer, vector)
+                    write_atomically(self._path(encoder.fingerprint, key), buffer.getvalue())
+                found |= batch
+                advance(len(batch), "")
+        return found
+
+    def _path(self, fingerprint: str, key: str) -> Path:
+        return self._folder / fingerprint / key[:2] / f"{key}.npy"
