@@ -18,7 +18,9 @@ class Keys:
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
         # Never stored, so that changing the setting retires the old key.
-        self._configured = settings.admin_key and content_hash(settings.admin_key.get_secret_value())
+        self._configured = settings.admin_key and content_hash(
+            settings.admin_key.get_secret_value()
+        )
         self.admin_file: Path = settings.data_dir / "admin.key"
 
     def create(self, scope: Scope, name: str = "") -> tuple[Key, str]:
@@ -46,7 +48,9 @@ class Keys:
     def revoke(self, key_id: int) -> None:
         with self._database.write() as session:
             if (key := session.get(Key, key_id)) is None:
-                raise NotFoundError("not_found", f"There is no key {key_id}. See `tuwen keys list`.")
+                raise NotFoundError(
+                    "not_found", f"There is no key {key_id}. See `tuwen keys list`."
+                )
             key.revoked_at = key.revoked_at or now()
 
     def scope_of(self, secret: str) -> Scope | None:

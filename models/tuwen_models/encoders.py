@@ -30,7 +30,7 @@ class Encoder(ABC, Generic[T]):
 
     def __init__(self, identity: str, dtype: torch.dtype | None = None) -> None:
         """`identity` holds all that a feature depends on: weights' checksum and preprocessing."""
-        self.fingerprint = content_hash(identity)[:16]
+        self.identity, self.fingerprint = identity, content_hash(identity)[:16]
         self._dtype = dtype
         self._runner: Runner | None = None
         # One forward pass already fills the cores, so passes take turns.
@@ -90,16 +90,16 @@ class ImageEncoder(Encoder[Image.Image]):
     side: int
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
+    view = "whole"  # What the network does with those pixels, if it has a choice.
 
     def __init__(self, dtype: torch.dtype | None = None) -> None:
         preprocessing = f"decoder {DECODER_VERSION} bilinear {self.side} {self.mean} {self.std}"
-        super().__init__(f"{self.weights.sha256} {preprocessing}", dtype)
+        super().__init__(f"{self.weights.sha256} {preprocessing} {self.view}", dtype)
 
     def prepare(self, item: Image.Image) -> Tensor:
         resized = item.resize((self.side, self.side), Image.Resampling.BILINEAR)
-        pixels = (np.asarray(resized, np.float32) / 255 - np.float32(self.mean)) / np.float32(
-            self.std
-        )
+        mean, std = np.array([self.mean, self.std], np.float32)
+        pixels = (np.asarray(resized, np.float32) / 255 - mean) / std
         return torch.from_numpy(pixels).permute(2, 0, 1)
 
     def probe(self) -> Image.Image:

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 import pi_heif
-from PIL import ExifTags, Image, ImageCms
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from tuwen_models.errors import InputError, TooLargeError
 
@@ -43,7 +43,7 @@ def decode(data: bytes, side: int = WORKING_SIDE) -> Photo:
     _configure_pillow()
     try:
         return _decode(data, side)
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         cause = "is not a photo that Tuwen reads" if data else "is empty"
         raise InputError(
             "unreadable_image", f"The file {cause}. Use one of {', '.join(FORMATS)}."

@@ -47,6 +47,10 @@ def pretrained_space() -> SharedSpace:
 
 def trained_space(bundle: Bundle) -> SharedSpace:
     manifest, images = bundle.manifest, VggImages()
+    if manifest.preprocessing.get("images") != images.identity:
+        raise InputError(
+            "bad_bundle", "The bundle was trained on another image backbone. Upgrade Tuwen."
+        )
     try:
         shape = CommonSpaceShape.model_validate(manifest.architecture)
         with torch.device("meta"):

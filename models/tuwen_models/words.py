@@ -1,6 +1,5 @@
 """Words, and their ids in a trained vocabulary."""
 
-
 import unicodedata
 from collections.abc import Sequence
 

@@ -138,7 +138,9 @@ def _read_table(path: Path) -> Dataset:
     owners: dict[str, str] = {}
     for name, rows in by_image.items():
         # Two external ids for one file are two items. A row without an id speaks for each.
-        for external_id in list(dict.fromkeys(r.external_id for r in rows if r.external_id)) or [""]:
+        for external_id in list(dict.fromkeys(r.external_id for r in rows if r.external_id)) or [
+            ""
+        ]:
             own = [row for row in rows if row.external_id in (external_id, None)]
             where = f"{own[0].where} ({name})"
             if external_id and owners.setdefault(external_id, name) != name:

@@ -34,7 +34,9 @@ def evaluate(
     if any(entry.split for entry in entries):
         entries = [entry for entry in entries if entry.split == split]
         if not entries:
-            raise InputError("nothing_to_score", f"No photo with a caption has the split `{split}`.")
+            raise InputError(
+                "nothing_to_score", f"No photo with a caption has the split `{split}`."
+            )
     samples = distinct_samples(entries, reporter)
     seen = space.trained_on | space.validated_on if split == "test" else space.trained_on
     unseen = [sample for sample in samples if sample.hash not in seen]
@@ -71,7 +73,9 @@ def score(samples: list[Sample], images: Vectors, texts: Vectors) -> Figures:
     to_images = recall_at(RECALL_AT, texts, images, lambda rows: owners[rows, None] == photos)
     # Caption results repeat no text, and a text is right for every photo that has it.
     captions = [caption for sample in samples for caption in sample.captions]
-    _, first, text_ids = np.unique(np.array(captions, object), return_index=True, return_inverse=True)
+    _, first, text_ids = np.unique(
+        np.array(captions, object), return_index=True, return_inverse=True
+    )
 
     def has_text(rows: slice) -> NDArray[np.bool_]:
         chosen = photos[rows]
@@ -93,7 +97,7 @@ def class_map(
     As in the papers, a photo's one text is the mean of its captions, unless `single_captions`.
     """
     labels = multi_hot(samples, class_names(samples))
-    labelled = labels.any(1)
+    labelled = labels.sum(1) > 0
     if not labelled.any():
         return None
     owners = caption_owners(samples)

@@ -22,16 +22,19 @@ from tuwen_training.restart_sgd import MomentumSGD, StaticRestart
 
 # The paper's schedule runs from 0.1 down to 0.0005.
 FLOOR_SHARE = StaticRestart.floor / StaticRestart.peak
+# Enough for every cycle of the rate to settle. Within limits, the default epochs come to this.
+DEFAULT_BATCHES = 1000
 
 
 class LoopConfig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     seed: int = Field(0, ge=0, lt=2**32)
-    epochs: int = Field(gt=0)
+    epochs: int | None = Field(None, gt=0, description="By default, fitted to the data.")
     batch_size: int = Field(100, gt=1)
     rate: float = Field(gt=0, description="The first and highest learning rate.")
     momentum: float = Field(0.9, ge=0, lt=1)
     weight_decay: float = Field(0.0, ge=0)
-    restarts: int = Field(2, ge=0)
+    max_gradient_norm: float = Field(gt=0)
+    restarts: int = Field(2, ge=0, le=100)
 
 
 class Task(Protocol):
@@ -90,7 +93,8 @@ def fit(task: Task, config: LoopConfig, checkpoint: Checkpoint, reporter: Report
     trained = {name: p for name, p in network.named_parameters() if p.requires_grad}
     optimizer = MomentumSGD(trained.values(), config.rate, config.momentum, config.weight_decay)
     per_epoch = math.ceil(task.examples / config.batch_size)
-    total = per_epoch * config.epochs
+    epochs = config.epochs or min(max(math.ceil(DEFAULT_BATCHES / per_epoch), 8), 300)
+    total = per_epoch * epochs
     schedule = StaticRestart(config.rate, config.rate * FLOOR_SHARE).fitted(total, config.restarts)
     curves = Curves(period=schedule.period, decay=schedule.decay, restarts=schedule.restarts(total))
     best: dict[str, Tensor] = {}
@@ -101,11 +105,11 @@ def fit(task: Task, config: LoopConfig, checkpoint: Checkpoint, reporter: Report
         best = groups["best"]
         for name, velocity in groups["velocity"].items():
             optimizer.state[trained[name]]["velocity"] = velocity.to(trained[name].device)
-        reporter.note(f"Resuming after epoch {len(curves.epochs)} of {config.epochs}.")
+        reporter.note(f"Resuming after epoch {len(curves.epochs)} of {epochs}.")
 
     with reporter.bar("Training", total, done=len(curves.rate)) as advance:
         status = ""
-        for epoch in range(len(curves.epochs) + 1, config.epochs + 1):
+        for epoch in range(len(curves.epochs) + 1, epochs + 1):
             # A seed for each epoch means that resuming needs no generator state.
             torch.manual_seed(np.random.SeedSequence([config.seed, epoch]).generate_state(1)[0])
             network.train()
@@ -115,6 +119,7 @@ def fit(task: Task, config: LoopConfig, checkpoint: Checkpoint, reporter: Report
                 terms = task.loss(batch)
                 optimizer.zero_grad()
                 terms["loss"].backward()
+                nn.utils.clip_grad_norm_(trained.values(), config.max_gradient_norm)
                 optimizer.step()
 
                 values = {name: term.item() for name, term in terms.items()}
@@ -135,7 +140,9 @@ def fit(task: Task, config: LoopConfig, checkpoint: Checkpoint, reporter: Report
             if all(score > earlier["validation"] for earlier in curves.epochs):
                 curves.best_epoch = epoch
                 best = {name: t.to("cpu", copy=True) for name, t in network.state_dict().items()}
-            curves.epochs.append({n: s / per_epoch for n, s in sums.items()} | {"validation": score})
+            curves.epochs.append(
+                {n: s / per_epoch for n, s in sums.items()} | {"validation": score}
+            )
             status = f"loss {curves.epochs[-1]['loss']:.3f}, validation {score:.3f}"
 
             if checkpoint.due():

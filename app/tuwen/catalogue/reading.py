@@ -42,7 +42,9 @@ def list_items(
     """Oldest first. Pages follow ids, so writes between two pages skip and repeat nothing."""
     matching = select(Item.id).where(Item.kind == kind, *conditions)
     total = session.scalars(select(func.count()).select_from(matching.subquery())).one()
-    ids = session.scalars(matching.where(Item.id > after_id).order_by(Item.id).limit(limit + 1)).all()
+    ids = session.scalars(
+        matching.where(Item.id > after_id).order_by(Item.id).limit(limit + 1)
+    ).all()
     last_id = ids[limit - 1] if len(ids) > limit else None
     return Page(whole_items(session, kind, ids[:limit]), total, last_id)
 

@@ -77,7 +77,11 @@ class Generation:
         return len(rows)
 
     def _apply(
-        self, kind: Kind, rows: Sequence[Any], features: Features, embed: Callable[[Vectors], Vectors]
+        self,
+        kind: Kind,
+        rows: Sequence[Any],
+        features: Features,
+        embed: Callable[[Vectors], Vectors],
     ) -> None:
         present = [row for row in rows if row.content_hash in features]
         vectors = np.empty((0, self.space.width), np.float32)

@@ -36,7 +36,7 @@ class VectorIndex:
     def search(self, query: Vectors, count: int, among: Sequence[int] | None = None) -> list[Hit]:
         """The best `count`, or all that there are. Ties go to the lower id, so pages agree."""
         selector = None if among is None else faiss.IDSelectorBatch(np.array(among, np.int64))
-        parameters = faiss.SearchParameters(sel=selector)
+        parameters = faiss.SearchParameters(sel=selector)  # type: ignore[call-arg]
         fetch = count + 1
         while True:
             with self._lock:
@@ -44,7 +44,9 @@ class VectorIndex:
                 scores, ids = self._index.search(query[None], limit, params=parameters)
             # Rounding hides the last bits, in which one text can differ from batch to batch.
             rounded = scores[0].astype(float).clip(-1, 1).round(6)
-            hits = [hit for hit in zip(ids[0].tolist(), rounded.tolist(), strict=True) if hit[0] >= 0]
+            hits = [
+                hit for hit in zip(ids[0].tolist(), rounded.tolist(), strict=True) if hit[0] >= 0
+            ]
             # FAISS cuts a tie anywhere, so look on until it has ended.
             if len(hits) < fetch or hits[-1][1] < hits[count - 1][1]:
                 return sorted(hits, key=lambda hit: (-hit[1], hit[0]))[:count]

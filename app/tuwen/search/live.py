@@ -21,6 +21,7 @@ class LiveIndex:
     def __init__(self, database: Database, new_generation: Callable[[str], Generation]) -> None:
         self._database, self._new_generation = database, new_generation
         self.generation: Generation | None = None
+        self.ready = threading.Event()
         self._why_not = "The model is loading. Try again in a few seconds."
         self._stopping = threading.Event()
         # A daemon, because a download cannot be interrupted and must not hold up Ctrl-C.
@@ -50,6 +51,7 @@ class LiveIndex:
         if generation is not self.generation:
             self.generation = generation
             log.info("Searching with the model %s", generation.space.id)
+            self.ready.set()
 
     def _run(self) -> None:
         delay = 0.0

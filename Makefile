@@ -1,0 +1,32 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+.PHONY: run test test-install lint install constraints
+
+run: $(INSTALLED)  ## Serve the demo. For another port: make run ARGS="--port 8001"
+	$(BIN)/tuwen serve --demo $(ARGS)
+
+test: $(INSTALLED)
+	$(BIN)/pytest -m "not packaging" $(ARGS)
+
+test-install: $(INSTALLED)  ## Install a wheel and a git URL, and use each outside the checkout.
+	$(BIN)/pytest -m packaging $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Tuwen needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -c constraints.txt -e ".[dev]"
+	touch $@
+
+constraints:  ## Pin the versions that are installed now.
+	$(BIN)/pip list --format=freeze --exclude-editable --exclude pip > constraints.txt

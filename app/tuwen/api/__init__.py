@@ -1,0 +1,1 @@
+"""The HTTP API. Routes translate requests and responses, and hold no logic."""

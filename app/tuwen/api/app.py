@@ -1,0 +1,37 @@
+"""The FastAPI application around one service."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import metadata
+
+from fastapi import FastAPI
+from fastapi.concurrency import run_in_threadpool
+
+from tuwen.api import images, photos, search, status, texts
+from tuwen.api.problems import HANDLERS
+from tuwen.service import Service
+
+
+def create_app(service: Service) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
+        service.live.start()
+        yield
+        await run_in_threadpool(service.live.stop)
+
+    package = metadata("tuwen")
+    app = FastAPI(
+        title="Tuwen",
+        summary=package["Summary"],
+        version=package["Version"],
+        lifespan=lifespan,
+        exception_handlers=HANDLERS,
+        generate_unique_id_function=lambda route: route.name,
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.state.service = service
+    for module in (search, images, texts, photos, status):
+        for router in module.ROUTERS:
+            app.include_router(router)
+    return app

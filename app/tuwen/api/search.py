@@ -1,0 +1,125 @@
+"""Photo to captions, text to photos, and photo to photos."""
+
+from typing import Annotated, Any, Generic, TypeVar
+
+from fastapi import Depends, Form, Query, UploadFile
+from pydantic import BaseModel, Field
+
+from tuwen.api.guard import TheService, guarded_router
+from tuwen.api.items import Selection
+from tuwen.api.views import Audience, CaptionView, ImageView, TheAudience
+from tuwen.catalogue.drafts import Id, Text
+from tuwen.schema import Kind
+from tuwen.scopes import Scope
+from tuwen.search.queries import Results, Window
+from tuwen_models.errors import InputError
+
+MAX_K = 1000
+MAX_OFFSET = 100_000
+
+T = TypeVar("T")
+
+router = guarded_router(Scope.SEARCH, "/v1/search", "search")
+ROUTERS = (router,)
+
+
+class Options(Selection):
+    k: int = Field(Window.k, ge=1, le=MAX_K, description="How many results to return.")
+    offset: int = Field(0, ge=0, le=MAX_OFFSET, description="How many to skip first.")
+    min_score: float | None = Field(None, ge=-1, le=1, description="Leave out lower scores.")
+
+    def window(self, audience: Audience) -> Window:
+        chosen = self.parsed()
+        audience.check(chosen)
+        return Window(self.k, self.offset, self.min_score, chosen)
+
+
+class TextSearch(Options):
+    q: Text
+
+
+class PhotoSearch(Options):
+    image: UploadFile | None = None
+    image_id: Id | None = Field(None, description="A stored photo, instead of `image`.")
+
+
+class Scored(BaseModel):
+    score: float = Field(description="The cosine in the model's shared space, from -1 to 1.")
+
+
+class ImageHit(Scored, ImageView):
+    pass
+
+
+class CaptionHit(Scored, CaptionView):
+    pass
+
+
+class Found(BaseModel, Generic[T]):
+    results: list[T]
+    model: str = Field(description="The id of the model version that answered.")
+    has_more: bool
+    warnings: list[str]
+
+
+async def _options_in_url(options: Annotated[Options, Query()]) -> Options:
+    return options
+
+
+async def _photo_search(
+    form: Annotated[PhotoSearch, Form(media_type="multipart/form-data")],
+    in_url: Annotated[Options, Depends(_options_in_url)],
+) -> PhotoSearch:
+    """Options may stand in the URL or in the form, which wins."""
+    given = {name: getattr(form, name) for name in form.model_fields_set}
+    return form.model_copy(update=dict(in_url) | given)
+
+
+ThePhotoSearch = Annotated[PhotoSearch, Depends(_photo_search)]
+
+
+@router.post("/captions", response_model=Found[CaptionHit])
+def search_captions(service: TheService, audience: TheAudience, search: ThePhotoSearch) -> Any:
+    """The captions that fit a photo best. No text is repeated."""
+    return _by_photo(service, audience, Kind.CAPTION, search)
+
+
+@router.get("/images", response_model=Found[ImageHit])
+def search_images(
+    service: TheService, audience: TheAudience, search: Annotated[TextSearch, Query()]
+) -> Any:
+    """The photos that fit a text best."""
+    window, searcher = search.window(audience), service.searcher()
+    return _found(audience, searcher.search(Kind.IMAGE, searcher.by_text(search.q), window))
+
+
+@router.post("/images", response_model=Found[ImageHit])
+def search_similar_images(
+    service: TheService, audience: TheAudience, search: ThePhotoSearch
+) -> Any:
+    """The photos that are most like a photo. A search by `image_id` leaves that photo out."""
+    return _by_photo(service, audience, Kind.IMAGE, search)
+
+
+def _by_photo(service: TheService, audience: Audience, kind: Kind, search: PhotoSearch) -> Any:
+    window, searcher = search.window(audience), service.searcher()
+    # A browser sends a nameless, empty file for a file input that was left alone.
+    upload = search.image if search.image and (search.image.filename or search.image.size) else None
+    if upload and not search.image_id:
+        query = searcher.by_upload(upload.file.read())
+    elif search.image_id and not upload:
+        query = searcher.by_stored_photo(search.image_id)
+    else:
+        raise InputError(
+            "invalid_request", "Send a form with either the file `image` or an `image_id`."
+        )
+    return _found(audience, searcher.search(kind, query, window))
+
+
+def _found(audience: Audience, results: Results) -> dict[str, Any]:
+    return {
+        "results": [audience.fields(item) | {"score": score} for item, score in results.hits],
+        "model": results.model,
+        "has_more": results.has_more,
+        "warnings": results.warnings,
+    }

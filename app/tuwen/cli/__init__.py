@@ -1,0 +1,31 @@
+"""The `tuwen` command. Each command imports what it needs itself, so that `--help` is quick."""
+
+import os
+import sys
+
+import typer
+
+from tuwen.cli import importing, keys, models, serving, training
+from tuwen_models.errors import TuwenError
+
+app = typer.Typer(
+    help="Self-hosted image-text search. Settings are TUWEN_* environment variables.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("serve")(serving.serve)
+app.command("import")(importing.import_path)
+app.add_typer(training.train, name="train")
+app.command("evaluate")(training.evaluate_model)
+app.add_typer(models.app, name="models")
+app.add_typer(keys.app, name="keys")
+
+
+def main() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    try:
+        app(prog_name="tuwen")
+    except (TuwenError, OSError) as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,94 @@
+"""`tuwen serve`."""
+
+import logging
+import shlex
+import socket
+import sys
+import threading
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tuwen_models.errors import InputError
+
+if TYPE_CHECKING:
+    from tuwen.service import Service
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="0.0.0.0 admits other machines.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    demo: Annotated[
+        bool, typer.Option("--demo", help="Serve a sample catalogue, kept apart from yours.")
+    ] = False,
+) -> None:
+    """Serve the HTTP API."""
+    listener = _listen(host, port)  # First, so that a taken port fails before any download.
+
+    import uvicorn
+
+    from tuwen.api.app import create_app
+    from tuwen.demo import demo_settings, fill_demo
+    from tuwen.service import Service
+    from tuwen.settings import read_settings
+    from tuwen_training.progress import Reporter
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("tuwen").setLevel(logging.INFO)
+    service = Service(demo_settings(read_settings()) if demo else read_settings())
+    if demo:
+        fill_demo(service, Reporter())
+    new_key = service.keys.ensure_admin()
+
+    address = _address(listener)
+    print(f"Tuwen is starting at {address}, with its data in {service.settings.data_dir}")
+    if new_key:
+        shown = f": {new_key}" if sys.stdout.isatty() else "."  # Never into a log.
+        print(f"A new admin key is in {service.keys.admin_file}{shown}")
+    sys.stdout.flush()
+    threading.Thread(target=_announce, args=(service, address, demo), daemon=True).start()
+
+    # No access log: it would hold what users search for, and signed links to their photos.
+    config = uvicorn.Config(create_app(service), log_config=None, access_log=False)
+    uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(
+            host, port, proto=socket.IPPROTO_TCP
+        )[0]
+        bound = socket.create_server(address, family=family)
+    except OSError as error:
+        raise InputError(
+            "cannot_listen",
+            f"Cannot listen on {host}:{port} ({error.strerror}). Choose another --host or --port.",
+        ) from None
+    # asyncio turns Nagle's delay off only for sockets that name their protocol.
+    return socket.socket(family, kind, protocol, bound.detach())
+
+
+def _address(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _announce(service: "Service", address: str, demo: bool) -> None:
+    """Print a request that works, once it does."""
+    from tuwen.demo import sample_photo
+
+    service.live.ready.wait()
+    if service.settings.admin_key:
+        key = "$TUWEN_ADMIN_KEY"
+    else:
+        key = f"$(cat {shlex.quote(str(service.keys.admin_file))})"
+    if demo:
+        request = f"-F {shlex.quote(f'image=@{sample_photo()}')} {address}/v1/search/captions"
+    else:
+        request = shlex.quote(f"{address}/v1/search/images?q=a+dog")
+    print(
+        f"\nReady at {address} (the API is described at {address}/docs). Try:\n\n"
+        f'  curl -H "Authorization: Bearer {key}" {request}\n',
+        flush=True,
+    )

@@ -1,0 +1,59 @@
+"""VGG-16's second fully connected layer (Simonyan and Zisserman 2015), as an image backbone."""
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from tuwen_models.encoders import ImageEncoder
+from tuwen_models.hub import VGG16
+
+WIDTH = 4096
+TRAINED_SIDE = 224
+WINDOW = 7  # The cells of the last pooling layer that the first dense layer reads, on each side.
+
+
+class VggImages(ImageEncoder):
+    weights = VGG16
+    side = 416
+    mean, std = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+    view = f"whole at {TRAINED_SIDE}, plus the maximum over 16 windows"
+    batch_size = 4
+
+    def build(self) -> nn.Module:
+        with torch.device("meta"):
+            network = VggFeatures()
+        # timm stores the dense layers as convolutions, under `pre_logits`.
+        stored = safetensors.torch.load_file(self.weights.file("model.safetensors"))
+        stored = {name.removeprefix("pre_logits."): tensor for name, tensor in stored.items()}
+        weights = {name: stored[name].view(t.shape) for name, t in network.state_dict().items()}
+        network.load_state_dict(weights, assign=True)
+        network.features.to(memory_format=torch.channels_last)
+        return network
+
+
+class VggFeatures(nn.Module):
+    """The whole photo's activations, plus the strongest in any window of a larger copy.
+
+    VGG was trained on objects that fill the frame, and the windows show it smaller ones at that
+    size. Its authors, too, apply the dense layers over several scales for new data sets.
+    """
+
+    def __init__(self) -> None:
+        from torchvision.models import vgg16  # Takes a second, and most commands do not need it.
+
+        super().__init__()
+        self.features = vgg16().features
+        self.fc1 = nn.Linear(512 * WINDOW**2, WIDTH)
+        self.fc2 = nn.Linear(WIDTH, WIDTH)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        small = F.interpolate(pixels.float(), TRAINED_SIDE, mode="bilinear", antialias=True)
+        views = (small.to(pixels.dtype), pixels)
+        windows = torch.cat([self._windows(view) for view in views], 1)  # batch, 1 + 16, 25088
+        activations = self.fc2(self.fc1(windows).relu()).relu().float()
+        return F.normalize(activations[:, 0]) + F.normalize(activations[:, 1:].amax(1))
+
+    def _windows(self, pixels: Tensor) -> Tensor:
+        pooled = self.features(pixels.contiguous(memory_format=torch.channels_last))
+        return F.unfold(pooled, WINDOW, stride=2).transpose(1, 2)

@@ -1,0 +1,37 @@
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import text
+
+from tuwen.database import Database
+from tuwen.demo import demo_settings
+from tuwen.schema import Base
+from tuwen.settings import Settings, read_settings
+from tuwen_models.errors import InputError
+
+
+def test_the_migrations_build_the_schema():
+    with Database(Settings()).engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
+
+
+def test_a_database_from_a_newer_version_is_left_alone():
+    with Database(Settings()).write() as session:
+        session.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(InputError, match="Upgrade Tuwen"):
+        Database(Settings())
+
+
+def test_the_demo_never_opens_the_users_database(tmp_path):
+    own = Settings(database_url=f"sqlite:///{tmp_path}/own.db")
+    Database(demo_settings(own))
+    assert [file.relative_to(tmp_path).as_posix() for file in tmp_path.rglob("*.db")] == [
+        "data/demo/tuwen.db"
+    ]
+
+
+def test_a_bad_setting_is_named_without_its_value(monkeypatch):
+    monkeypatch.setenv("TUWEN_ADMIN_KEY", "tiny")
+    with pytest.raises(InputError, match="TUWEN_ADMIN_KEY") as refusal:
+        read_settings()
+    assert "tiny" not in str(refusal.value)

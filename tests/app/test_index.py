@@ -1,0 +1,32 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tuwen.search.index import VectorIndex
+
+ids = st.integers(1, 30)
+# Few and exact values, so that ties are common.
+vectors = st.tuples(*[st.sampled_from([-0.5, 0.0, 0.25, 0.5])] * 2)
+
+
+@given(
+    writes=st.lists(st.tuples(st.lists(ids), st.dictionaries(ids, vectors)), max_size=5),
+    query=vectors,
+    count=st.integers(1, 35),
+    among=st.none() | st.lists(ids),
+)
+def test_the_index_agrees_with_brute_force(writes, query, count, among):
+    index, truth = VectorIndex(2), {}
+    for removed, added in writes:
+        index.replace(removed, list(added), np.float32(list(added.values())).reshape(-1, 2))
+        truth = {i: vector for i, vector in truth.items() if i not in removed} | added
+    hits = [(i, float(np.dot(v, query))) for i, v in truth.items() if among is None or i in among]
+    expected = sorted(hits, key=lambda hit: (-hit[1], hit[0]))[:count]
+    assert index.search(np.float32(query), count, among) == expected
+
+
+def test_nan_is_neither_stored_nor_answered():
+    index = VectorIndex(2)
+    index.replace([], [1, 2], np.float32([[np.nan, 0], [1, 0]]))
+    assert index.search(np.float32([1, 0]), 5) == [(2, 1.0)]
+    assert index.search(np.float32([np.nan, 0]), 5) == []

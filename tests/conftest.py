@@ -1,0 +1,97 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from fastapi.testclient import TestClient
+from hypothesis import settings as hypothesis_settings
+
+from tests.support import ADMIN_KEY, bearer, write_shapes
+from tuwen.api.app import create_app
+from tuwen.service import Service
+from tuwen.settings import Settings
+from tuwen_models.spaces import pretrained_space
+from tuwen_training.datasets import read_dataset
+from tuwen_training.features import FeatureCache
+from tuwen_training.progress import Reporter
+from tuwen_training.retrieval import PaperConfig, train_paper
+
+hypothesis_settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=50, database=None
+)
+hypothesis_settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not (folder := os.environ.get("TUWEN_TEST_DATA")):
+        pytest.skip("TUWEN_TEST_DATA is not set")
+    assert Path(folder).is_dir(), f"TUWEN_TEST_DATA names {folder}, which is not a folder"
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def cache_dir(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture(autouse=True)
+def _own_settings(monkeypatch, tmp_path, cache_dir):
+    """No test, nor any process that it starts, sees the developer's own catalogue."""
+    for name in list(os.environ):
+        if name.startswith("TUWEN_") and name != "TUWEN_TEST_DATA":
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("TUWEN_DATA_DIR", str(tmp_path / "data"))
+    monkeypatch.setenv("TUWEN_CACHE_DIR", str(cache_dir))
+    monkeypatch.setenv("TUWEN_ADMIN_KEY", ADMIN_KEY)
+
+
+@pytest.fixture(scope="session")
+def quiet():
+    return Reporter(quiet=True)
+
+
+@pytest.fixture(scope="session")
+def cache(cache_dir):
+    return FeatureCache(cache_dir / "features")
+
+
+@pytest.fixture(scope="session")
+def pretrained():
+    return pretrained_space()
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    return write_shapes(tmp_path_factory.mktemp("shapes"))
+
+
+@pytest.fixture(scope="session")
+def bundle_folder(tmp_path_factory, shapes, cache, quiet):
+    folder = tmp_path_factory.mktemp("trained") / "bundle"
+    train_paper(read_dataset(shapes), folder, PaperConfig(epochs=30), cache, quiet)
+    return folder
+
+
+@pytest.fixture
+def new_service(monkeypatch, pretrained):
+    """Services share one copy of the real pretrained model, which takes seconds to load."""
+    monkeypatch.setattr("tuwen.versions.pretrained_space", lambda: pretrained)
+    return lambda **settings: Service(Settings(**settings))
+
+
+@pytest.fixture
+def service(new_service):
+    return new_service(public_metadata="brand", max_request_bytes=5_000_000)
+
+
+@pytest.fixture
+def client(service):
+    with TestClient(create_app(service), headers=bearer(ADMIN_KEY)) as http:
+        assert service.live.ready.wait(600)
+        yield http

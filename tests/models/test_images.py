@@ -1,0 +1,95 @@
+import csv
+import io
+
+import numpy as np
+import pytest
+from PIL import ExifTags, Image, ImageOps
+
+from tests.support import encoded
+from tuwen.demo import sample_photo
+from tuwen_models.errors import InputError, TooLargeError
+from tuwen_models.images import decode, to_jpeg
+
+
+@pytest.fixture(scope="module")
+def cat():
+    return Image.open(sample_photo()).convert("RGB")
+
+
+def difference(a, b):
+    size = (b.width // 2, b.height // 2)
+    return np.abs(np.asarray(a.resize(size), float) - np.asarray(b.resize(size), float)).mean()
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_photos_come_out_upright(cat, kind, orientation):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    data = encoded(cat, kind, exif=exif)
+    expected = ImageOps.exif_transpose(Image.open(io.BytesIO(encoded(cat, exif=exif))))
+    photo = decode(data)
+    assert (photo.width, photo.height) == photo.pixels.size == expected.size
+    assert difference(photo.pixels, expected) < 4
+
+
+def test_transparency_is_laid_on_white():
+    image = Image.new("RGBA", (4, 4), (0, 0, 0, 0))
+    image.putpixel((0, 0), (255, 0, 0, 255))
+    pixels = decode(encoded(image)).pixels
+    assert (pixels.getpixel((0, 0)), pixels.getpixel((3, 3))) == ((255, 0, 0), (255, 255, 255))
+
+
+def test_sixteen_bits_are_scaled_and_not_clipped(cat):
+    grey = cat.convert("L")
+    deep = Image.fromarray(np.asarray(grey).astype(np.uint16) * 257)
+    assert difference(decode(encoded(deep)).pixels, grey.convert("RGB")) == 0
+
+
+def test_cmyk_keeps_its_colours(cat):
+    assert difference(decode(encoded(cat.convert("CMYK"), "JPEG")).pixels, cat) < 4
+
+
+def test_a_large_photo_is_shrunk_but_reports_its_own_size(cat):
+    photo = decode(encoded(cat.resize((4000, 3000)), "JPEG"))
+    assert (photo.width, photo.height) == (4000, 3000)
+    assert photo.pixels.width <= 2000
+    assert difference(photo.pixels, cat) < 4
+
+
+def test_files_that_are_not_whole_photos_are_refused(cat):
+    for data, cause in [(b"", "empty"), (b"<html>", "not a photo"), (encoded(cat)[:9000], "cut")]:
+        with pytest.raises(InputError, match=cause):
+            decode(data)
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+def test_too_many_pixels_are_refused():
+    with pytest.raises(TooLargeError, match="megapixels"):
+        decode(encoded(Image.new("1", (12_000, 11_000))))
+
+
+def test_a_rendition_has_no_location(cat):
+    exif = Image.Exif()
+    exif.get_ifd(ExifTags.IFD.GPSInfo)[ExifTags.GPS.GPSLatitudeRef] = "N"
+    original = encoded(cat, "JPEG", exif=exif, comment=b"at home")
+    assert Image.open(io.BytesIO(original)).getexif()
+    rendition = to_jpeg(decode(original), 100)
+    assert not Image.open(io.BytesIO(rendition)).getexif()
+    assert b"at home" not in rendition
+
+
+def test_files_as_cameras_and_editors_save_them(real_data):
+    folder = real_data / "awkward-images"
+    cases = list(csv.DictReader((folder / "cases.tsv").read_text().splitlines(), delimiter="\t"))
+    assert len(cases) > 50
+    for case in cases:
+        data = (folder / case["file"]).read_bytes()
+        if case["expect"] == "refused":
+            with pytest.raises(InputError):
+                decode(data)
+            continue
+        pixels = decode(data).pixels
+        if case["expect"] == "same":
+            reference = Image.open(folder / case["reference"]).convert("RGB")
+            assert difference(pixels, reference) <= 6, case
