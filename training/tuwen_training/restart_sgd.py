@@ -42,6 +42,9 @@ class StaticRestart:
         period = max(1, round(batches / wanted))
         periods = math.ceil(batches / period)
         fitted = replace(self, period=period, decay=self.decay ** (wanted / periods))
+        # Cycles are whole numbers of periods too, so the count can be off either way.
+        while len(fitted.restarts(batches)) < restarts and fitted.decay > self.floor / self.peak:
+            fitted = replace(fitted, decay=fitted.decay**1.01)
         while len(fitted.restarts(batches)) > restarts:
             fitted = replace(fitted, decay=fitted.decay**0.999)
         return fitted
