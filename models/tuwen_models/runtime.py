@@ -26,6 +26,12 @@ def fastest_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """For training: products in bf16 where that is faster, with the weights kept in fp32."""
+    fast = fastest_dtype(device) == torch.bfloat16
+    return torch.autocast(device.type, torch.bfloat16 if fast else None, enabled=fast)
+
+
 @dataclass(frozen=True)
 class Runner:
     """A frozen network that takes and gives fp32 on the CPU, whatever it computes in."""

@@ -23,7 +23,7 @@ from tuwen_training.restart_sgd import MomentumSGD, StaticRestart
 # The paper's schedule runs from 0.1 down to 0.0005.
 FLOOR_SHARE = StaticRestart.floor / StaticRestart.peak
 # Enough for every cycle of the rate to settle. Within limits, the default epochs come to this.
-DEFAULT_BATCHES = 1000
+DEFAULT_BATCHES = 640
 
 
 class LoopConfig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):

@@ -14,7 +14,7 @@ from tuwen_models.common_space import CommonSpaceNet, CommonSpaceShape, conditio
 from tuwen_models.disk import content_hash
 from tuwen_models.encoders import Vectors
 from tuwen_models.errors import InputError
-from tuwen_models.runtime import best_device
+from tuwen_models.runtime import best_device, mixed_precision
 from tuwen_models.sentences import KnownWordsOnly
 from tuwen_models.spaces import unit_length
 from tuwen_models.vgg import VggImages
@@ -81,8 +81,10 @@ class RetrievalTask:
     def loss(self, batch: Tensor) -> dict[str, Tensor]:
         network, config, labels = self.network, self._config, self._labels[batch]
         ids = self._train.draw_captions(batch, config.captions_per_photo)
-        u = network.embed_images(self._train.features[batch])
-        v = network.embed_sentences(network.sentence(ids)).unflatten(0, (len(batch), -1)).mean(1)
+        with mixed_precision(ids.device):
+            u = network.embed_images(self._train.features[batch]).float()
+            captions = network.embed_sentences(network.sentence(ids)).float()
+        v = captions.unflatten(0, (len(batch), -1)).mean(1)
         label = label_loss(network.classifier(u), network.classifier(v), labels)
         common, invariance = common_space_loss(u, v, labels), invariance_loss(u, v)
         total = label + config.common_space_weight * common + config.invariance_weight * invariance
