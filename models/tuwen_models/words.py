@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 import regex
 import torch
@@ -16,19 +17,39 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = regex.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 
 
+def plain_text(text: str) -> str:
+    """Texts that differ only in case and spacing are one text, to models and in results."""
+    return " ".join(text.lower().split())
+
+
 def split_words(text: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFKC", text).lower())
 
 
+@lru_cache(2**16)
+def stem(word: str) -> str:
+    """Porter's stem, so that a few thousand captions teach "dogs" along with "dog"."""
+    from gensim.parsing.porter import PorterStemmer  # Slow to import, and often not needed.
+
+    stemmed: str = PorterStemmer().stem(word)
+    return stemmed
+
+
+def split_stems(text: str) -> list[str]:
+    return [stem(word) for word in split_words(text)]
+
+
 class Vocabulary:
+    """It holds stems, and knows every word that has one of them."""
+
     def __init__(self, words: Sequence[str]) -> None:
         self.words = list(words)
         self._ids = {word: index for index, word in enumerate(words, start=PADDING + 1)}
 
     def __contains__(self, word: str) -> bool:
-        return word in self._ids
+        return stem(word) in self._ids
 
     def ids(self, text: str) -> Tensor:
         """The ids of the known words; a lone PADDING if there are none."""
-        known = [self._ids[word] for word in split_words(text) if word in self._ids]
+        known = [self._ids[word] for word in split_stems(text) if word in self._ids]
         return torch.tensor(known[:MAX_WORDS] or [PADDING])

@@ -27,7 +27,7 @@ def test_a_bundle_answers_once_activated_and_can_be_undone(client, service, bund
 
     switch(trained)
     add(client, "triangle", "A green triangle.")
-    assert best(client, "blue square") == (trained, "square")
+    assert best(client, "squares") == (trained, "square")
     found = client.post("/v1/search/captions?k=9", files={"image": shape("triangle", 6)}).json()
     texts = [hit["text"] for hit in found["results"]]
     assert (texts[0], len(texts)) == ("A green triangle.", 3)

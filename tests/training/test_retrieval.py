@@ -52,14 +52,14 @@ def test_a_seed_fixes_the_bundle_and_features_are_not_computed_again(train, monk
 
 @pytest.mark.parametrize("name", ["vectors.txt", "vectors.bin", "vectors.bin.gz"])
 def test_word_vectors_can_come_from_a_file(train, tmp_path, name):
-    words = ["Circle", "circle", "square", "triangle", "disc", "New_York"]
+    words = ["Circle", "circles", "square", "triangle", "disc", "New_York"]
     keyed = KeyedVectors(20)
     keyed.add_vectors(words, np.random.default_rng(0).normal(size=(len(words), 20)))
     keyed.save_word2vec_format(str(tmp_path / name), binary=".bin" in name)
-    vectors = read_vectors(tmp_path / name, {"circle", "square"})
-    np.testing.assert_allclose(vectors["circle"], keyed["Circle"])
+    vectors = read_vectors(tmp_path / name, {"circl", "squar"})
+    np.testing.assert_allclose(vectors["circl"], keyed["Circle"])
     manifest = train("out", vectors=tmp_path / name).manifest
-    assert manifest.vocabulary == ["circle", "square", "triangle", "disc"]
+    assert manifest.vocabulary == ["circl", "squar", "triangl", "disc"]
     assert manifest.architecture["word_width"] == 20
 
 

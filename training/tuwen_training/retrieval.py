@@ -18,7 +18,7 @@ from tuwen_models.runtime import best_device, mixed_precision
 from tuwen_models.sentences import KnownWordsOnly
 from tuwen_models.spaces import unit_length
 from tuwen_models.vgg import VggImages
-from tuwen_models.words import PADDING, Vocabulary, split_words
+from tuwen_models.words import PADDING, Vocabulary, split_stems
 from tuwen_training.datasets import Dataset
 from tuwen_training.evaluation import class_map, class_names, multi_hot, score
 from tuwen_training.features import FeatureCache, Sample, distinct_samples
@@ -37,10 +37,11 @@ class PaperConfig(LoopConfig, frozen=True):
     rate: float = Field(0.1, gt=0)
     weight_decay: float = Field(0.003, ge=0)
     max_gradient_norm: float = Field(2.0, gt=0)
-    common_space_weight: float = Field(2.0, ge=0)
+    common_space_weight: float = Field(1.0, ge=0)
     invariance_weight: float = Field(0.1, ge=0)
     image_dropout: float = Field(0.7, ge=0, lt=1)
-    text_dropout: float = Field(0.5, ge=0, lt=1)
+    text_dropout: float = Field(0.15, ge=0, lt=1)
+    word_dropout: float = Field(0.35, ge=0, lt=1)
     captions_per_photo: int = Field(2, gt=0, description="Drawn for each batch, and averaged.")
     word2vec: Method = "skip-gram"
 
@@ -62,7 +63,7 @@ class Pairs:
         """For every photo, `each` captions in a row from a random one on."""
         counts = self.counts[photos, None]
         drawn = (torch.randint(2**31, counts.shape) + torch.arange(each)) % counts
-        return _trimmed(self.ids[(self.starts[photos, None] + drawn).flatten()])
+        return self.ids[(self.starts[photos, None] + drawn).flatten()]
 
 
 class RetrievalTask:
@@ -81,6 +82,7 @@ class RetrievalTask:
     def loss(self, batch: Tensor) -> dict[str, Tensor]:
         network, config, labels = self.network, self._config, self._labels[batch]
         ids = self._train.draw_captions(batch, config.captions_per_photo)
+        ids = _trimmed(_drop_words(ids, config.word_dropout))
         with mixed_precision(ids.device):
             u = network.embed_images(self._train.features[batch]).float()
             captions = network.embed_sentences(network.sentence(ids)).float()
@@ -168,7 +170,7 @@ def train_paper(
 def _usable_samples(dataset: Dataset, reporter: Reporter) -> list[Sample]:
     # Test photos are hashed too, so that a copy of one under another name stays out.
     samples = [s for s in distinct_samples(dataset.photos, reporter) if s.split != "test"]
-    usable = [s for s in samples if s.labels and any(map(split_words, s.captions))]
+    usable = [s for s in samples if s.labels and any(map(split_stems, s.captions))]
     if usable and len(usable) < len(samples):
         reporter.note(f"Left out {len(samples) - len(usable)} photos with no caption or no label.")
     return usable
@@ -189,7 +191,13 @@ def _split(samples: list[Sample]) -> tuple[list[Sample], list[Sample]]:
 
 
 def _documents(samples: list[Sample]) -> list[list[str]]:
-    return [split_words(" ".join(sample.captions)) for sample in samples]
+    return [split_stems(" ".join(sample.captions)) for sample in samples]
+
+
+def _drop_words(ids: Tensor, share: float) -> Tensor:
+    """The other words close up, as they do around an unknown word."""
+    kept = ids.masked_fill(torch.rand(ids.shape, device=ids.device) < share, PADDING)
+    return kept.gather(1, (kept == PADDING).argsort(dim=1, stable=True))
 
 
 def _trimmed(ids: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from gensim.models import KeyedVectors, Word2Vec
 
 from tuwen_models.encoders import Vectors
 from tuwen_models.errors import InputError
-from tuwen_models.words import split_words
+from tuwen_models.words import split_stems
 
 Method = Literal["skip-gram", "cbow"]
 WordVectors = dict[str, Vectors]
@@ -16,10 +16,10 @@ WordVectors = dict[str, Vectors]
 WIDTH = 300
 # A file's commonest words are kept beside the captions' own, so that queries can use them.
 EXTRA_WORDS = 50_000
-# The length of every vector. It sets how fast the sentence CNN learns under plain SGD.
+# The mean length of a vector. It sets how fast the sentence CNN learns under plain SGD.
 WORD_NORM = 12.0
 # Small collections are read many times over, up to about this many words in all.
-_WORDS_TO_READ = {"skip-gram": 1_200_000, "cbow": 4_000_000}
+_WORDS_TO_READ = {"skip-gram": 1_700_000, "cbow": 4_000_000}
 
 
 def train_vectors(documents: list[list[str]], method: Method, seed: int) -> WordVectors:
@@ -29,7 +29,7 @@ def train_vectors(documents: list[list[str]], method: Method, seed: int) -> Word
         documents,
         vector_size=WIDTH,
         sg=method == "skip-gram",
-        window=10,
+        window=20,
         min_count=1,
         epochs=min(max(_WORDS_TO_READ[method] // words, 5), 100),
         seed=seed,
@@ -39,7 +39,7 @@ def train_vectors(documents: list[list[str]], method: Method, seed: int) -> Word
 
 
 def read_vectors(path: Path, needed: set[str]) -> WordVectors:
-    """Of the spellings that fold to one word, the file's first is its commonest, and is kept."""
+    """Of the spellings that fold to one stem, the file's first is its commonest, and is kept."""
     binary = path.name.lower().removesuffix(".gz").endswith(".bin")
     try:
         # An absolute path, because gensim would fetch anything that looks like a URL.
@@ -52,7 +52,7 @@ def read_vectors(path: Path, needed: set[str]) -> WordVectors:
         ) from None
     vectors: WordVectors = {}
     for spelling, vector in zip(keyed.index_to_key, keyed.vectors, strict=True):
-        words = split_words(spelling or "")
+        words = split_stems(spelling or "")
         if len(words) == 1 and (words[0] in needed or len(vectors) < EXTRA_WORDS):
             vectors.setdefault(words[0], vector)
     if len(needed & vectors.keys()) < 2:
@@ -64,8 +64,8 @@ def read_vectors(path: Path, needed: set[str]) -> WordVectors:
 
 
 def conditioned(vectors: WordVectors) -> Vectors:
-    """Centred and of one length, whatever their source, so that one learning rate suits all."""
+    """Centred and at one scale, whatever their source, so that one learning rate suits all."""
     matrix = np.array(list(vectors.values()), np.float32)
     matrix -= matrix.mean(0)
-    matrix *= WORD_NORM / np.linalg.norm(matrix, axis=1, keepdims=True).clip(1e-12)
+    matrix *= WORD_NORM / max(np.linalg.norm(matrix, axis=1).mean(), 1e-12)
     return matrix
