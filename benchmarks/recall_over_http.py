@@ -1,6 +1,6 @@
 """Exact-pair R@1 of a real server, beside that of plain transformers code in fp32.
 
-    python -m benchmarks.recall_over_http FOLDER    # FOLDER holds captions.csv
+python -m benchmarks.recall_over_http FOLDER    # FOLDER holds captions.csv
 """
 
 import csv
@@ -14,9 +14,9 @@ from statistics import mean, median
 
 import torch
 from PIL import Image
-from tests.support import ADMIN_KEY, run, server
 from transformers import AutoModel, AutoProcessor
 
+from tests.support import ADMIN_KEY, run, server
 from tuwen_models.hub import SIGLIP2
 
 

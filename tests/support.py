@@ -100,5 +100,5 @@ def server(log, *arguments, program=TUWEN, key=ADMIN_KEY, **options):
             http.process = process
             yield http
     finally:
-        process.send_signal(signal.SIGTERM)
+        process.send_signal(signal.SIGINT)
         process.wait(60)

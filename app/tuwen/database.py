@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.resources import files
+from pathlib import Path
 from typing import Any, TypeVar
 
 from alembic import command
@@ -24,6 +25,9 @@ class Database:
     def __init__(self, settings: Settings) -> None:
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         url = _url(settings)
+        # It holds metadata and the signing secret. SQLite gives its other files the same mode.
+        with suppress(FileExistsError):
+            Path(str(url.database)).touch(0o600, exist_ok=False)
         # No bound on connections: request threads are bounded, and one may hold two.
         self.engine = create_engine(url, max_overflow=-1, connect_args={"timeout": 60})
         event.listen(self.engine, "connect", _configure_sqlite)

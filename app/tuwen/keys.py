@@ -7,7 +7,7 @@ from pathlib import Path
 from sqlalchemy import select
 
 from tuwen.database import Database
-from tuwen.schema import Key, now
+from tuwen.schema import MAX_ID, Key, now
 from tuwen.scopes import Scope
 from tuwen.settings import Settings
 from tuwen_models.disk import content_hash, write_atomically
@@ -18,9 +18,8 @@ class Keys:
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
         # Never stored, so that changing the setting retires the old key.
-        self._configured = settings.admin_key and content_hash(
-            settings.admin_key.get_secret_value()
-        )
+        given = settings.admin_key
+        self._configured = given and content_hash(given.get_secret_value())
         self.admin_file: Path = settings.data_dir / "admin.key"
 
     def create(self, scope: Scope, name: str = "") -> tuple[Key, str]:
@@ -47,7 +46,7 @@ class Keys:
 
     def revoke(self, key_id: int) -> None:
         with self._database.write() as session:
-            if (key := session.get(Key, key_id)) is None:
+            if abs(key_id) > MAX_ID or (key := session.get(Key, key_id)) is None:
                 raise NotFoundError(
                     "not_found", f"There is no key {key_id}. See `tuwen keys list`."
                 )

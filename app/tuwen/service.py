@@ -23,7 +23,7 @@ class Service:
         self.keys = Keys(self.database, settings)
         self.signer = Signer(self.database.state().url_secret, settings.url_lifetime_seconds)
         self.files = PhotoFiles(settings.data_dir)
-        self.versions = Versions(self.database, settings.data_dir / "models")
+        self.versions = Versions(self.database, settings.models_dir)
         self._features = FeatureStore(self.database, FeatureCache(settings.feature_cache))
         self.live = LiveIndex(self.database, self._new_generation)
         self.catalogue = Catalogue(self.database, self.files, self._features, self._writing_space)

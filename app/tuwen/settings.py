@@ -30,6 +30,10 @@ class Settings(BaseSettings):
         return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
     @property
+    def models_dir(self) -> Path:
+        return self.data_dir / "models"
+
+    @property
     def feature_cache(self) -> Path:
         return self.cache_dir / "features"
 

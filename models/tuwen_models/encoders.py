@@ -92,9 +92,9 @@ class ImageEncoder(Encoder[Image.Image]):
     std: tuple[float, float, float]
     view = "whole"  # What the network does with those pixels, if it has a choice.
 
-    def __init__(self, dtype: torch.dtype | None = None) -> None:
+    def __init__(self) -> None:
         preprocessing = f"decoder {DECODER_VERSION} bilinear {self.side} {self.mean} {self.std}"
-        super().__init__(f"{self.weights.sha256} {preprocessing} {self.view}", dtype)
+        super().__init__(f"{self.weights.sha256} {preprocessing} {self.view}")
 
     def prepare(self, item: Image.Image) -> Tensor:
         resized = item.resize((self.side, self.side), Image.Resampling.BILINEAR)

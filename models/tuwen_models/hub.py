@@ -12,7 +12,7 @@ from tuwen_models.errors import UnavailableError
 class Pretrained:
     name: str
     revision: str
-    sha256: str  # of model.safetensors
+    sha256: str  # of model.safetensors at that commit. It names the weights in fingerprints.
 
     def file(self, filename: str) -> Path:
         """The cached file, downloaded with a progress bar on first use."""

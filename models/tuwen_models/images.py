@@ -4,6 +4,7 @@ import contextlib
 import io
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pi_heif
@@ -53,17 +54,28 @@ def decode(data: bytes, side: int = WORKING_SIDE) -> Photo:
             "too_many_pixels",
             f"The photo has more than {MAX_PIXELS // 10**6} megapixels. Make it smaller.",
         ) from None
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+    except Exception as error:  # On a damaged file, a decoder may raise anything.
         raise InputError(
             "unreadable_image", f"The photo is damaged or cut off ({error}). Save or copy it again."
         ) from error
 
 
+def is_photo(path: Path) -> bool:
+    """By its first bytes, for a file whose name does not tell. A damaged photo is still one."""
+    _configure_pillow()
+    try:
+        Image.open(path, formats=FORMATS).close()
+    except Exception as error:
+        return not isinstance(error, UnidentifiedImageError)
+    return True
+
+
 def to_jpeg(photo: Photo, longest_side: int) -> bytes:
     """A rendition that every browser shows, without the original's EXIF, GPS or comments."""
-    pixels = photo.pixels.copy()
+    scale = min(1, longest_side / max(photo.pixels.size))
+    width, height = (max(1, round(side * scale)) for side in photo.pixels.size)
+    pixels = photo.pixels.resize((width, height), reducing_gap=2)
     pixels.info.clear()
-    pixels.thumbnail((longest_side, longest_side))
     output = io.BytesIO()
     pixels.save(output, "JPEG", quality=85)
     return output.getvalue()
@@ -97,15 +109,23 @@ def _decode(data: bytes, side: int) -> Photo:
 
 def _orientation(image: Image.Image) -> int:
     # Damaged EXIF says nothing about the pixels.
-    with contextlib.suppress(SyntaxError, ValueError, TypeError, OSError):
+    with contextlib.suppress(Exception):
         return int(image.getexif().get(ExifTags.Base.Orientation, 1))
     return 1
 
 
+def _to_eight_bits(grey: Image.Image) -> Image.Image:
+    """32-bit files do not say what white is, so take the lowest usual value that fits."""
+    values = np.nan_to_num(np.asarray(grey, np.float32), posinf=0).clip(0)
+    whites = (2**16 - 1,) if "16" in grey.mode else (1, 2**8 - 1, 2**16 - 1, values.max())
+    white = next(white for white in whites if values.max() <= 1.5 * white)  # Floats overshoot.
+    return Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
+
+
 def _to_srgb(image: Image.Image) -> Image.Image:
     profile = image.info.get("icc_profile")
-    if image.mode.startswith("I"):
-        image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
+    if image.mode.startswith(("I", "F")):
+        image = _to_eight_bits(image)
     alpha = None
     if image.has_transparency_data:
         image = image.convert("RGBA")

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from tuwen_models.encoders import ImageEncoder, TextEncoder
 from tuwen_models.hub import SIGLIP2
+from tuwen_models.words import plain_text
 
 WIDTH = 768
 # The text tower reads its last position and was trained on this length, so padding is required.
@@ -29,8 +30,8 @@ class SiglipImages(ImageEncoder):
 
 
 class SiglipTexts(TextEncoder):
-    def __init__(self, dtype: torch.dtype | None = None) -> None:
-        super().__init__(f"{SIGLIP2.sha256} lower case, single spaces, {TOKENS} tokens", dtype)
+    def __init__(self) -> None:
+        super().__init__(f"{SIGLIP2.sha256} lower case, single spaces, {TOKENS} tokens")
 
     def build(self) -> nn.Module:
         return _Tower("SiglipTextModel")
@@ -44,7 +45,7 @@ class SiglipTexts(TextEncoder):
         return []
 
     def _tokenize(self, text: str) -> Encoding:
-        encoding: Encoding = self._tokenizer.encode(" ".join(text.lower().split()))
+        encoding: Encoding = self._tokenizer.encode(plain_text(text))
         return encoding
 
     @cached_property

@@ -126,3 +126,29 @@ def test_a_file_name_stays_text_in_a_header(client):
     client.patch(f"/v1/images/{photo['id']}", json={"name": 'trip/猫";\r\nx: y.png'})
     header = client.get(f"/v1/images/{photo['id']}/original").headers["content-disposition"]
     assert header == "attachment; filename*=UTF-8''%E7%8C%AB%22%3B%0D%0Ax%3A%20y.png"
+
+
+def test_writes_that_would_lose_something_are_refused(client):
+    files = [("image", (f"{name}.png", shape(name))) for name in ("circle", "square")]
+    assert "/batch" in client.post("/v1/images", files=files).json()["detail"]
+    same_id = {"items": json.dumps([{"external_id": "x"}] * 2)}
+    assert client.post("/v1/images/batch", files=files, data=same_id).status_code == 409
+    deep = json.loads('{"a":' * 50 + "1" + "}" * 50)
+    assert "levels" in client.post("/v1/captions", json={"text": "a", "metadata": deep}).text
+    assert counts(client) == (0, 0, 0, 0)
+    assert client.get("/v1/images?labels=typo").status_code == 422
+
+
+def test_only_an_edit_clears_an_external_id(client):
+    caption = client.post("/v1/captions", json={"text": "Kept", "external_id": "e1"}).json()
+    again = client.post("/v1/captions", json={"text": "Kept", "external_id": None}).json()
+    edited = client.patch(f"/v1/captions/{caption['id']}", json={"external_id": None}).json()
+    assert (again["id"], again["external_id"], edited["external_id"]) == (caption["id"], "e1", None)
+
+
+def test_of_two_edits_to_one_photo_the_last_stands(client):
+    photo = add(client, caption="First").json()["id"]
+    edits = [{"id": photo, "captions": [text]} for text in ("Second", "First", "Third")]
+    assert client.patch("/v1/images", json={"items": edits}).status_code == 200
+    found = client.post("/v1/search/captions", data={"image_id": photo}).json()["results"]
+    assert ([hit["text"] for hit in found], counts(client)) == (["Third"], (1, 1, 0, 0))

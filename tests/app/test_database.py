@@ -35,3 +35,10 @@ def test_a_bad_setting_is_named_without_its_value(monkeypatch):
     with pytest.raises(InputError, match="TUWEN_ADMIN_KEY") as refusal:
         read_settings()
     assert "tiny" not in str(refusal.value)
+
+
+def test_the_database_is_private_in_a_folder_that_is_not(tmp_path):
+    tmp_path.chmod(0o755)
+    database = Database(Settings(data_dir=tmp_path))
+    assert database.state().url_secret
+    assert {file.stat().st_mode & 0o777 for file in tmp_path.glob("tuwen.db*")} == {0o600}

@@ -46,6 +46,34 @@ def test_sixteen_bits_are_scaled_and_not_clipped(cat):
     assert difference(decode(encoded(deep)).pixels, grey.convert("RGB")) == 0
 
 
+@pytest.mark.parametrize(("dtype", "white"), [(np.float32, 1), (np.float32, 255), (np.int32, 255)])
+def test_thirty_two_bits_are_scaled(cat, dtype, white):
+    grey = cat.convert("L")
+    deep = Image.fromarray((np.asarray(grey, float) * white / 255).astype(dtype))
+    assert difference(decode(encoded(deep, "TIFF")).pixels, grey.convert("RGB")) < 1
+
+
+def test_a_thin_photo_has_a_thumbnail():
+    thumbnail = to_jpeg(decode(encoded(Image.new("RGB", (2000, 1)))), 400)
+    assert Image.open(io.BytesIO(thumbnail)).size == (400, 1)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
+def test_a_damaged_header_gives_a_photo_or_a_refusal(cat, kind):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    whole, refused = encoded(cat.resize((16, 12)), kind, exif=exif), 0
+    for place in range(150):
+        try:
+            to_jpeg(
+                decode(whole[:place] + bytes([0 if whole[place] else 1]) + whole[place + 1 :]), 8
+            )
+        except InputError:
+            refused += 1
+    assert 0 < refused < 150
+
+
 def test_cmyk_keeps_its_colours(cat):
     assert difference(decode(encoded(cat.convert("CMYK"), "JPEG")).pixels, cat) < 4
 

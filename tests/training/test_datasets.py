@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.support import shape
 from tuwen_models.errors import InputError
 from tuwen_training.datasets import read_dataset
 from tuwen_training.features import distinct_samples
@@ -38,7 +39,7 @@ def photos(dataset):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", ";").replace("dog; ", "dog, "),
         CLEAN.replace(",", "\t").replace("dog\t ", "dog, "),
-        CLEAN.replace("image,caption,label", " Image , CAPTION,Label"),
+        CLEAN.replace("image,caption,label", " Image , CAPTION,Labels"),
         "My photos,,,\n,,,\n" + CLEAN + ",,,\n\n",
         CLEAN.replace("x/", ".\\x\\"),
         CLEAN.replace("é", "e\u0301"),
@@ -83,10 +84,12 @@ def test_an_ambiguous_table_is_refused_with_the_cause(read, content, cause):
 
 def test_a_folder_means_its_table_or_else_its_photos(read, tmp_path):
     (tmp_path / "trip").mkdir()
-    for name in ("trip/a.JPG", "notes.txt", ".DS_Store"):
+    for name in ("trip/a.JPG", "notes.txt", "LICENSE", ".DS_Store"):
         (tmp_path / name).touch()
+    (tmp_path / "scan").write_bytes(shape("circle"))
     dataset = read_dataset(tmp_path)
-    assert ([p.name for p in dataset.photos], dataset.ignored) == (["trip/a.JPG"], ["notes.txt"])
+    assert [photo.name for photo in dataset.photos] == ["scan", "trip/a.JPG"]
+    assert dataset.ignored == ["LICENSE", "notes.txt"]
     read(CLEAN, "captions.csv")
     assert photos(read_dataset(tmp_path)) == EXPECTED
 
@@ -97,3 +100,16 @@ def test_a_copy_of_a_test_photo_is_not_trained_on(read, tmp_path, quiet):
     dataset = read("image,split\na,train\nb,test\nc,train\nd,val\n")
     train, validation = train_and_validation(distinct_samples(dataset.photos, quiet))
     assert [[s.entry.name for s in part] for part in (train, validation)] == [["c"], ["d"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("filename,caption\n,A cat\na.JPG,A dog\n", "Call that column `image`"),
+        ("external_id,caption\n1,A cat\n1,A dog\n", "taken by table.csv, line 2"),
+    ],
+)
+def test_a_caption_that_would_be_misfiled_is_named(read, content, cause):
+    dataset = read(content)
+    assert [caption.text for caption in dataset.loose_captions] == ["A cat"]
+    assert cause in dataset.problems[0]

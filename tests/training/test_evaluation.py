@@ -80,5 +80,6 @@ def test_photos_that_a_bundle_saw_are_never_scored(bundle_folder, shapes, cache,
     both = read_dataset(write_table(tmp_path / "both.csv", [seen, unseen]))
     figures = evaluate(space, both, cache, quiet)
     assert (figures["photos"], figures["photos_seen_in_training"], figures["map"]) == (1, 1, None)
+    assert evaluate(space, read_dataset(shapes), cache, quiet, "val")["photos"] == 3
     with pytest.raises(InputError, match="every one of these photos"):
         evaluate(space, read_dataset(write_table(tmp_path / "seen.csv", [seen])), cache, quiet)

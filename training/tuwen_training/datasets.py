@@ -1,5 +1,6 @@
 """A data set, read from a table or a folder of photos. Import, training and evaluation share it."""
 
+import os
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -7,16 +8,16 @@ from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
 from tuwen_models.errors import InputError, TooLargeError
+from tuwen_models.images import is_photo
 from tuwen_training.tables import COLUMNS, SUFFIXES, read_rows
 
 Split = Literal["train", "val", "test"]
 
 FOLDER_TABLE = "captions.csv"
 MAX_FILE_BYTES = 2**30
-# A file with no extension is tried too.
 PHOTO_SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".gif", ".tif", ".tiff"),
-    *(".bmp", ".avif", ".heic", ".heif", ".hif", ""),
+    *(".bmp", ".avif", ".heic", ".heif", ".hif"),
 }
 _SPLITS: dict[str, Split] = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -89,26 +90,40 @@ def read_dataset(path: Path) -> Dataset:
     if (path / FOLDER_TABLE).is_file():
         return _read_table(path / FOLDER_TABLE)
     if path.is_dir():
-        return _read_files(path, sorted(path.rglob("*")))
+        return _read_folder(path)
     if not path.exists():
         raise InputError("no_dataset", f"{path} does not exist.")
     if path.suffix.lower() in SUFFIXES:
         return _read_table(path)
-    if path.suffix.lower() in PHOTO_SUFFIXES:
+    if path.suffix.lower() in PHOTO_SUFFIXES or is_photo(path):
         return _read_files(path.parent, [path])
     raise InputError(
         "no_dataset", f"{path} is not a folder, a photo or a table ({', '.join(SUFFIXES)})."
     )
 
 
+def _read_folder(folder: Path) -> Dataset:
+    paths: list[Path] = []
+    unreadable: list[OSError] = []
+    for parent, folders, files in os.walk(folder, onerror=unreadable.append):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        paths += [Path(parent, name) for name in folders + files if not name.startswith(".")]
+    dataset = _read_files(folder, sorted(paths))
+    dataset.problems += [
+        f"{e.filename}: Cannot read the folder ({e.strerror})." for e in unreadable
+    ]
+    return dataset
+
+
 def _read_files(folder: Path, paths: Iterable[Path]) -> Dataset:
     dataset = Dataset()
     for path in paths:
-        relative = path.relative_to(folder)
-        if any(part.startswith(".") for part in relative.parts):
-            continue
-        name = _composed(relative.as_posix())
-        if path.is_file() and path.suffix.lower() in PHOTO_SUFFIXES:
+        # The name is only shown and stored, so bytes that are not UTF-8 can be spelled out.
+        relative = os.fsencode(path.relative_to(folder).as_posix())
+        name = _composed(relative.decode(errors="backslashreplace"))
+        if path.is_file() and (
+            path.suffix.lower() in PHOTO_SUFFIXES if path.suffix else is_photo(path)
+        ):
             dataset.photos.append(Entry(where=name, name=name, path=path))
         elif path.is_symlink() or not path.is_dir():
             dataset.ignored.append(name)
@@ -118,12 +133,16 @@ def _read_files(folder: Path, paths: Iterable[Path]) -> Dataset:
 def _read_table(path: Path) -> Dataset:
     dataset = Dataset()
     by_image: dict[str, list[_Row]] = {}
+    caption_ids: dict[str, str] = {}
     for line, cells in read_rows(path):
         where = f"{path.name}, line {line}"
         try:
             if isinstance(cells, InputError):
                 raise cells
             row = _parse(where, cells)
+            own_id = None if row.image else row.external_id
+            if own_id and caption_ids.setdefault(own_id, where) != where:
+                raise InputError("bad_row", f"Its external_id is taken by {caption_ids[own_id]}.")
         except InputError as error:
             dataset.problems.append(f"{where}: {error}")
             continue
@@ -138,9 +157,8 @@ def _read_table(path: Path) -> Dataset:
     owners: dict[str, str] = {}
     for name, rows in by_image.items():
         # Two external ids for one file are two items. A row without an id speaks for each.
-        for external_id in list(dict.fromkeys(r.external_id for r in rows if r.external_id)) or [
-            ""
-        ]:
+        external_ids = list(dict.fromkeys(row.external_id for row in rows if row.external_id))
+        for external_id in external_ids or [""]:
             own = [row for row in rows if row.external_id in (external_id, None)]
             where = f"{own[0].where} ({name})"
             if external_id and owners.setdefault(external_id, name) != name:
@@ -173,6 +191,13 @@ def _parse(where: str, cells: dict[str, Any]) -> _Row:
     captions = texts("caption")
     if not image and (question or not captions):
         raise InputError("bad_row", "The row needs an `image`; only a caption can do without one.")
+    for name, cell in cells.items():
+        if (
+            not image
+            and name not in COLUMNS
+            and PurePosixPath(str(cell)).suffix.lower() in PHOTO_SUFFIXES
+        ):
+            raise InputError("bad_row", f"`{name}` names a photo. Call that column `image`.")
     if not image and len(captions) > 1 and "external_id" in cells:
         raise InputError("bad_row", "Several captions without a photo cannot share an external_id.")
     if bool(question) != bool(answer):

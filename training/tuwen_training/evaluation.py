@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from tuwen_models.encoders import Vectors
 from tuwen_models.errors import InputError
 from tuwen_models.spaces import SharedSpace, unit_length
+from tuwen_models.words import plain_text
 from tuwen_training.datasets import Dataset
 from tuwen_training.features import FeatureCache, Sample, distinct_samples
 from tuwen_training.metrics import mean_average_precision, recall_at
@@ -31,13 +32,16 @@ def evaluate(
         raise InputError(
             "nothing_to_score", "No photo has a caption. Give a table with `image` and `caption`."
         )
-    if any(entry.split for entry in entries):
+    carved = split == "val" and space.validated_on and all(e.split != "val" for e in entries)
+    if any(entry.split for entry in entries) and not carved:
         entries = [entry for entry in entries if entry.split == split]
         if not entries:
             raise InputError(
                 "nothing_to_score", f"No photo with a caption has the split `{split}`."
             )
     samples = distinct_samples(entries, reporter)
+    if carved:
+        samples = [sample for sample in samples if sample.hash in space.validated_on]
     seen = space.trained_on | space.validated_on if split == "test" else space.trained_on
     unseen = [sample for sample in samples if sample.hash not in seen]
     if samples and not unseen:
@@ -72,7 +76,7 @@ def score(samples: list[Sample], images: Vectors, texts: Vectors) -> Figures:
 
     to_images = recall_at(RECALL_AT, texts, images, lambda rows: owners[rows, None] == photos)
     # Caption results repeat no text, and a text is right for every photo that has it.
-    captions = [caption for sample in samples for caption in sample.captions]
+    captions = [plain_text(caption) for sample in samples for caption in sample.captions]
     _, first, text_ids = np.unique(
         np.array(captions, object), return_index=True, return_inverse=True
     )

@@ -16,6 +16,7 @@ COLUMNS = ("image", "caption", "label", "question", "answer", "external_id", "sp
 # A row's cells without the blank ones, or the reason that it could not be read.
 Row = dict[str, Any] | InputError
 
+_PLURALS = {"captions": "caption", "labels": "label"}  # As the HTTP API spells them.
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_ROWS = 20
 
@@ -35,6 +36,7 @@ def read_rows(path: Path) -> Iterator[tuple[int, Row]]:
 def _column(name: str) -> str:
     """Known columns match in any case and spacing. Metadata keeps its spelling."""
     plain = "_".join(name.lower().replace("-", " ").split())
+    plain = _PLURALS.get(plain, plain)
     return plain if plain in COLUMNS else name.strip()
 
 
@@ -51,7 +53,9 @@ def _json_rows(text: str) -> Iterator[tuple[int, Row]]:
             cells = json.loads(line)
         except ValueError:
             cells = None
-        if isinstance(cells, dict):
+        if isinstance(cells, dict) and len(set(map(_column, cells))) < len(cells):
+            yield number, InputError("bad_row", "Two fields mean the same column. Remove one.")
+        elif isinstance(cells, dict):
             yield number, _without_blanks((_column(name), cell) for name, cell in cells.items())
         else:
             yield number, InputError("bad_row", "Each line must be one JSON object.")

@@ -53,7 +53,9 @@ async def _authorize(request: Request, service: Service, needed: Scope) -> Scope
     scope = await run_in_threadpool(service.keys.scope_of, given.credentials)
     if scope is None:
         raise UnauthorizedError(
-            "invalid_key", "The key is unknown or revoked. `tuwen keys create` makes a new one."
+            "invalid_key",
+            "The key is unknown or revoked. Run `tuwen keys create` with TUWEN_DATA_DIR set to "
+            "the data folder that this server printed when it started.",
         )
     if not scope.covers(needed):
         raise ForbiddenError(

@@ -7,7 +7,7 @@ from fastapi import Form, Response, UploadFile
 from pydantic import BaseModel, Field, Json, ValidationError
 
 from tuwen.api.guard import TheService
-from tuwen.api.items import CREATED_OR_UPDATED, item_router, show_saved
+from tuwen.api.items import CREATED_OR_UPDATED, OneFile, item_router, show_saved
 from tuwen.api.views import Image, Items, TheAudience
 from tuwen.catalogue.drafts import Id, ImageDraft
 from tuwen.catalogue.files import Upload
@@ -25,7 +25,7 @@ ROUTERS = (router,)
 
 # Unknown fields are refused, since `labels` for `label` would otherwise be lost in silence.
 class NewImage(BaseModel, extra="forbid"):
-    image: UploadFile
+    image: OneFile
     caption: list[str] = []
     label: list[str] = []
     metadata: Json[dict[str, Any]] | None = Field(None, description="A JSON object.")
@@ -62,7 +62,7 @@ def create_image(
     given: dict[str, Any] = {name: value for name, value in fields.items() if value}
     if form.metadata is not None:
         given["metadata"] = form.metadata
-    saved = service.catalogue.save_images([_photo(service, form.image, given)])
+    saved = service.catalogue.save_images([_photo(service, form.image[0], given)])
     return show_saved(audience, response, saved)["items"][0]
 
 

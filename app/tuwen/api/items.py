@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 from typing import Annotated, Any, Generic, TypeVar
+from unicodedata import normalize
 
-from fastapi import APIRouter, Query, Response
-from pydantic import BaseModel, Field, create_model
+from fastapi import APIRouter, Query, Response, UploadFile
+from pydantic import AfterValidator, BaseModel, Field, WithJsonSchema, create_model
+from pydantic_core import PydanticCustomError
 
 from tuwen.api.guard import TheService, guarded_router
 from tuwen.api.views import Audience, Items, ItemView, Listing, TheAudience
-from tuwen.catalogue.drafts import Draft, Id, Labels, Name
+from tuwen.catalogue.drafts import MAX_LABELS, Draft, Id, Name
 from tuwen.catalogue.filters import Filter
 from tuwen.catalogue.reading import list_items, whole_items
 from tuwen.catalogue.writing import Saved
@@ -24,8 +26,25 @@ CREATED_OR_UPDATED: dict[int | str, dict[str, Any]] = {
 }
 
 
-class Selection(BaseModel):
-    label: Labels = Field([], description="Only items with any of these labels.")
+def _only_one(files: list[UploadFile]) -> list[UploadFile]:
+    if len(files) > 1:
+        raise PydanticCustomError("file", "Send one photo. POST /v1/images/batch stores several")
+    return files
+
+
+# Read as a list, because of several files a plain field would keep only the last.
+OneFile = Annotated[
+    list[UploadFile],
+    AfterValidator(_only_one),
+    WithJsonSchema({"type": "string", "format": "binary"}),
+]
+
+
+# Unknown options are refused, since `labels` for `label` would otherwise select everything.
+class Selection(BaseModel, extra="forbid"):
+    label: list[str] = Field(
+        [], max_length=MAX_LABELS, description="Only items with any of these labels."
+    )
     filter: str | None = Field(
         None,
         description="JSON over metadata.",
@@ -33,7 +52,8 @@ class Selection(BaseModel):
     )
 
     def parsed(self) -> Filter:
-        return Filter.parse(self.label, self.filter)
+        labels = [normalize("NFC", label.strip()) for label in self.label if label.strip()]
+        return Filter.parse(labels, self.filter)
 
 
 class Paging(Selection):

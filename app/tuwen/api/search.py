@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any, Generic, TypeVar
 
-from fastapi import Depends, Form, Query, UploadFile
+from fastapi import Depends, Form, Query
 from pydantic import BaseModel, Field
 
 from tuwen.api.guard import TheService, guarded_router
-from tuwen.api.items import Selection
+from tuwen.api.items import OneFile, Selection
 from tuwen.api.views import Audience, CaptionView, ImageView, TheAudience
 from tuwen.catalogue.drafts import Id, Text
 from tuwen.schema import Kind
@@ -39,7 +39,7 @@ class TextSearch(Options):
 
 
 class PhotoSearch(Options):
-    image: UploadFile | None = None
+    image: OneFile = Field(default_factory=list)
     image_id: Id | None = Field(None, description="A stored photo, instead of `image`.")
 
 
@@ -104,7 +104,7 @@ def search_similar_images(
 def _by_photo(service: TheService, audience: Audience, kind: Kind, search: PhotoSearch) -> Any:
     window, searcher = search.window(audience), service.searcher()
     # A browser sends a nameless, empty file for a file input that was left alone.
-    upload = search.image if search.image and (search.image.filename or search.image.size) else None
+    upload = next((file for file in search.image if file.filename or file.size), None)
     if upload and not search.image_id:
         query = searcher.by_upload(upload.file.read())
     elif search.image_id and not upload:

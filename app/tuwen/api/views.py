@@ -10,11 +10,11 @@ from pydantic import BaseModel, Field
 from tuwen.api.guard import TheService
 from tuwen.api.photos import signed_path
 from tuwen.api.problems import ForbiddenError
-from tuwen.catalogue.drafts import Split
 from tuwen.catalogue.filters import Filter
 from tuwen.schema import Item, Kind
 from tuwen.scopes import Scope
 from tuwen.signing import Signer
+from tuwen_training.datasets import Split
 
 T = TypeVar("T")
 

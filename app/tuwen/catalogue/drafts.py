@@ -2,18 +2,20 @@
 
 import json
 import unicodedata
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, StringConstraints
 from pydantic_core import PydanticCustomError
 
 from tuwen.schema import MAX_ID
+from tuwen_training.datasets import Split
 
 MAX_TEXT = 10_000
 MAX_NAME = 1000
 MAX_LABELS = 100
 MAX_TEXTS_PER_PHOTO = 10_000
 MAX_METADATA_BYTES = 16_384
+MAX_METADATA_DEPTH = 16
 
 
 def _clean(text: str) -> str:
@@ -22,7 +24,16 @@ def _clean(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def _nests_deeper(value: Any, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    inner = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(_nests_deeper(each, levels - 1) for each in inner)
+
+
 def _storable(metadata: dict[str, Any]) -> dict[str, Any]:
+    if _nests_deeper(metadata, MAX_METADATA_DEPTH):
+        raise PydanticCustomError("metadata", f"Nest it at most {MAX_METADATA_DEPTH} levels deep")
     try:
         size = len(json.dumps(metadata, ensure_ascii=False, allow_nan=False).encode())
     except ValueError:
@@ -38,7 +49,6 @@ Name = Annotated[str, _Trimmed, Field(max_length=MAX_NAME), AfterValidator(_clea
 Labels = Annotated[list[Name], Field(max_length=MAX_LABELS)]
 Metadata = Annotated[dict[str, Any], AfterValidator(_storable)]
 Id = Annotated[int, Field(ge=1, le=MAX_ID)]
-Split = Literal["train", "val", "test"]
 
 
 class Described(BaseModel, extra="forbid"):

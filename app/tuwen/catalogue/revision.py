@@ -132,6 +132,8 @@ class Revision:
                 photo.texts.append(item)
         if not self._merge:
             for item in chain.from_iterable(spare.values()):
+                self.session.flush()  # A batch may name a photo twice, so this text may be new.
+                photo.texts.remove(item)
                 self.delete(item)
 
 

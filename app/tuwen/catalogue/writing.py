@@ -1,5 +1,6 @@
 """Creating, editing and deleting items. Each call is one transaction: all of it or none."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from tuwen.catalogue.revision import Revision, unused_hashes
 from tuwen.database import Database
 from tuwen.schema import Item, Kind
 from tuwen_models.disk import content_hash
+from tuwen_models.errors import ConflictError
 from tuwen_models.spaces import SharedSpace
 
 Outcome = Literal["added", "updated", "unchanged"]
@@ -48,6 +50,7 @@ class Catalogue:
         self, photos: Sequence[tuple[Upload, ImageDraft]], merge: bool = False
     ) -> list[Saved]:
         """Add each, or update the one with its external_id or, with none, its name and bytes."""
+        _check_distinct(draft for _, draft in photos)
         uploads = {upload.hash: upload for upload, _ in photos}
         _, unsaved = self._features.find(
             self._space().images, uploads, lambda key: uploads[key].photo.pixels
@@ -63,7 +66,7 @@ class Catalogue:
                 if item.content_hash != upload.hash:
                     size = {"width": upload.photo.width, "height": upload.photo.height}
                     revision.assign(item, content_hash=upload.hash, **size)
-                revision.apply(item, draft)
+                revision.apply(item, _keeping_external_id(draft))
                 outcomes.append((item, _outcome(found, len(revision.changed) > before)))
             # Under the write lock, where no delete can take a file that an item is about to use.
             for upload in uploads.values():
@@ -74,6 +77,7 @@ class Catalogue:
         self, kind: Kind, drafts: Sequence[CaptionDraft | QuestionDraft], merge: bool = False
     ) -> list[Saved]:
         """Add each, or update the one with its external_id or, with none, its words and photo."""
+        _check_distinct(drafts)
         with self._revising(self._caption_features(drafts), merge) as revision:
             outcomes = []
             for draft in drafts:
@@ -82,7 +86,7 @@ class Catalogue:
                 same = {"content_hash": content_hash(text), "answer": answer}
                 found = _find(revision.session, kind, draft, same | {"image_id": draft.image_id})
                 item = found or revision.create(kind)
-                revision.apply(item, draft)
+                revision.apply(item, _keeping_external_id(draft))
                 outcomes.append((item, _outcome(found, len(revision.changed) > before)))
             return _saved(revision.session, kind, outcomes)
 
@@ -113,6 +117,24 @@ class Catalogue:
             with self._database.write() as session:
                 for key in unused_hashes(session, released):
                     self._files.remove(key)
+
+
+def _check_distinct(drafts: Iterable[Draft]) -> None:
+    for external_id, count in Counter(draft.external_id for draft in drafts).items():
+        if external_id and count > 1:
+            raise ConflictError(
+                "external_id_taken",
+                f"{count} items of the batch have the external_id {external_id!r}. "
+                "Give each its own.",
+            )
+
+
+def _keeping_external_id(draft: Draft) -> Draft:
+    """Many clients send null for what they leave out. Only an edit clears an external_id."""
+    given = {name: getattr(draft, name) for name in draft.model_fields_set}
+    if draft.external_id is None:
+        given.pop("external_id", None)
+    return draft.model_construct(**given)
 
 
 def _find(session: Session, kind: Kind, draft: Draft, same: Mapping[str, object]) -> Item | None:

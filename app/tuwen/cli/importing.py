@@ -29,6 +29,10 @@ def import_path(
         reporter.note(f"Ignored {len(ignored)} files that are not photos: {names}.")
         if any(name.lower().endswith(SUFFIXES) for name in ignored):
             reporter.note("To import a table's captions, give the table's own path.")
+    if fields := {
+        name for item in dataset.photos + dataset.loose_captions for name in item.metadata
+    }:
+        reporter.note(f"These columns are stored as metadata: {', '.join(sorted(fields))}.")
     if not (dataset.photos or dataset.loose_captions or dataset.problems):
         raise InputError("no_dataset", f"{path} holds no photos or captions.")
     summary = import_dataset(open_service().catalogue, dataset, reporter)

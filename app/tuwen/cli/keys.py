@@ -34,7 +34,7 @@ def list_keys() -> None:
 
 
 @app.command("revoke")
-def revoke(key_id: Annotated[int, typer.Argument(metavar="ID", min=1, max=2**31 - 1)]) -> None:
+def revoke(key_id: Annotated[int, typer.Argument(metavar="ID")]) -> None:
     """Revoke a key. A running server refuses it at once."""
     _keys().revoke(key_id)
     print(f"Revoked key {key_id}.")

@@ -1,7 +1,9 @@
 """`tuwen serve`."""
 
 import logging
+import os
 import shlex
+import signal
 import socket
 import sys
 import threading
@@ -50,6 +52,9 @@ def serve(
 
     # No access log: it would hold what users search for, and signed links to their photos.
     config = uvicorn.Config(create_app(service), log_config=None, access_log=False)
+    # Python's own exit aborts if a model is still loading in its thread. uvicorn finishes the open
+    # requests and then passes the signal on, which now ends the process at once.
+    signal.signal(signal.SIGINT, lambda *_: os._exit(130))
     uvicorn.Server(config).run([listener])
 
 
@@ -79,10 +84,13 @@ def _announce(service: "Service", address: str, demo: bool) -> None:
     from tuwen.demo import sample_photo
 
     service.live.ready.wait()
+    file = service.keys.admin_file
     if service.settings.admin_key:
         key = "$TUWEN_ADMIN_KEY"
+    elif file.exists() and service.keys.scope_of(file.read_text().strip()):
+        key = f"$(cat {shlex.quote(str(file))})"
     else:
-        key = f"$(cat {shlex.quote(str(service.keys.admin_file))})"
+        key = "YOUR_KEY"
     if demo:
         request = f"-F {shlex.quote(f'image=@{sample_photo()}')} {address}/v1/search/captions"
     else:

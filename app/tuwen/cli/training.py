@@ -68,7 +68,7 @@ def train_retrieval(
 
 
 def evaluate_model(
-    model: Annotated[str, typer.Argument(help="A bundle folder, or `pretrained`.")],
+    model: Annotated[str, typer.Argument(help="A bundle folder, an added id, or `pretrained`.")],
     dataset: DatasetPath,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     split: Annotated[Literal["test", "val"], typer.Option(help="Tune on `val`.")] = "test",
@@ -77,11 +77,14 @@ def evaluate_model(
 
     A data set without splits is scored whole. Photos that the model trained on are left out.
     """
+    from tuwen.settings import read_settings
     from tuwen_models.bundle import read_bundle
     from tuwen_models.spaces import PRETRAINED, pretrained_space, trained_space
     from tuwen_training.evaluation import evaluate
 
-    space = pretrained_space() if model == PRETRAINED else trained_space(read_bundle(Path(model)))
+    added = read_settings().models_dir / model
+    folder = added if added.exists() and not Path(model).exists() else Path(model)
+    space = pretrained_space() if model == PRETRAINED else trained_space(read_bundle(folder))
     figures = evaluate(space, *_inputs(dataset), split)
     if as_json:
         print(json.dumps({"model": space.id, **figures}))

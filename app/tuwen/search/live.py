@@ -32,7 +32,7 @@ class LiveIndex:
 
     def stop(self) -> None:
         self._stopping.set()
-        self._thread.join(timeout=10)
+        self._thread.join(timeout=2)
 
     def current(self) -> Generation:
         if self.generation is None:

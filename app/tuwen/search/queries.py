@@ -14,6 +14,7 @@ from tuwen.search.index import Hit
 from tuwen_models.encoders import Vectors
 from tuwen_models.errors import NotFoundError
 from tuwen_models.images import decode
+from tuwen_models.words import plain_text
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,6 @@ def _presentable(session: Session, kind: Kind, hits: list[Hit]) -> list[Hit]:
         texts = dict(session.execute(query).all())
         for hit in chunk:
             if (text := texts.get(hit[0])) is not None:
-                key = " ".join(text.lower().split()) if kind == Kind.CAPTION else hit[0]
+                key = plain_text(text) if kind == Kind.CAPTION else hit[0]
                 distinct.setdefault(key, hit)
     return list(distinct.values())
