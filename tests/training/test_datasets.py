@@ -113,3 +113,9 @@ def test_a_caption_that_would_be_misfiled_is_named(read, content, cause):
     dataset = read(content)
     assert [caption.text for caption in dataset.loose_captions] == ["A cat"]
     assert cause in dataset.problems[0]
+
+
+def test_labels_that_look_alike_are_reported(read):
+    assert read(CLEAN).label_warnings() == []
+    (warning,) = read(CLEAN.replace(",pet,", ",Dog.,")).label_warnings()
+    assert "'Dog.' and 'dog'" in warning

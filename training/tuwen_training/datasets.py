@@ -73,6 +73,19 @@ class Dataset:
     problems: list[str] = field(default_factory=list)  # rows that were left out, and why
     ignored: list[str] = field(default_factory=list)  # a folder's files that are not photos
 
+    def label_warnings(self) -> list[str]:
+        """Labels that look alike are not merged: Dog for dog is a slip, but C++ for C is not."""
+        spellings: dict[str, list[str]] = {}
+        for label in sorted({label for photo in self.photos for label in photo.labels}):
+            letters = filter(str.isalnum, unicodedata.normalize("NFKC", label).casefold())
+            spellings.setdefault("".join(letters) or label, []).append(label)
+        return [
+            f"The labels {' and '.join(map(repr, alike))} count as different. "
+            "If they mean the same, spell them the same."
+            for alike in spellings.values()
+            if len(alike) > 1
+        ]
+
 
 @dataclass
 class _Row:

@@ -33,6 +33,8 @@ def import_path(
         name for item in dataset.photos + dataset.loose_captions for name in item.metadata
     }:
         reporter.note(f"These columns are stored as metadata: {', '.join(sorted(fields))}.")
+    for warning in dataset.label_warnings():
+        reporter.note(warning)
     if not (dataset.photos or dataset.loose_captions or dataset.problems):
         raise InputError("no_dataset", f"{path} holds no photos or captions.")
     summary = import_dataset(open_service().catalogue, dataset, reporter)

@@ -101,6 +101,8 @@ def _inputs(path: Path) -> tuple["Dataset", "FeatureCache", "Reporter"]:
     dataset, reporter = read_dataset(path), Reporter()
     for problem in dataset.problems:
         reporter.note(f"Left out {problem}")
+    for warning in dataset.label_warnings():
+        reporter.note(warning)
     return dataset, FeatureCache(read_settings().feature_cache), reporter
 
 
