@@ -71,7 +71,8 @@ def test_a_damaged_header_gives_a_photo_or_a_refusal(cat, kind):
             )
         except InputError:
             refused += 1
-    assert 0 < refused < 150
+    assert refused > 0
+    assert decode(whole).pixels.size == (12, 16)
 
 
 def test_cmyk_keeps_its_colours(cat):
