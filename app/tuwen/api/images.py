@@ -3,11 +3,11 @@
 from typing import Annotated, Any
 from urllib.parse import quote
 
-from fastapi import Form, Response, UploadFile
+from fastapi import Response, UploadFile
 from pydantic import BaseModel, Field, Json, ValidationError
 
 from tuwen.api.guard import TheService
-from tuwen.api.items import CREATED_OR_UPDATED, OneFile, item_router, show_saved
+from tuwen.api.items import CREATED_OR_UPDATED, Multipart, OneFile, item_router, show_saved
 from tuwen.api.views import Image, Items, TheAudience
 from tuwen.catalogue.drafts import Id, ImageDraft
 from tuwen.catalogue.files import Upload
@@ -16,8 +16,6 @@ from tuwen.schema import Kind
 from tuwen_models.errors import InputError, describe
 
 MAX_PHOTOS_IN_BATCH = 32
-
-Multipart = Form(media_type="multipart/form-data")
 
 router = item_router(Kind.IMAGE, Image, ImageDraft)
 ROUTERS = (router,)

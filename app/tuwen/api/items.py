@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 from typing import Annotated, Any, Generic, TypeVar
-from unicodedata import normalize
 
-from fastapi import APIRouter, Query, Response, UploadFile
+from fastapi import APIRouter, Form, Query, Response, UploadFile
 from pydantic import AfterValidator, BaseModel, Field, WithJsonSchema, create_model
 from pydantic_core import PydanticCustomError
 
@@ -32,6 +31,7 @@ def _only_one(files: list[UploadFile]) -> list[UploadFile]:
     return files
 
 
+Multipart = Form(media_type="multipart/form-data")
 # Read as a list, because of several files a plain field would keep only the last.
 OneFile = Annotated[
     list[UploadFile],
@@ -52,8 +52,7 @@ class Selection(BaseModel, extra="forbid"):
     )
 
     def parsed(self) -> Filter:
-        labels = [normalize("NFC", label.strip()) for label in self.label if label.strip()]
-        return Filter.parse(labels, self.filter)
+        return Filter.parse(self.label, self.filter)
 
 
 class Paging(Selection):

@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any, Generic, TypeVar
 
-from fastapi import Depends, Form, Query
+from fastapi import Depends, Query
 from pydantic import BaseModel, Field
 
 from tuwen.api.guard import TheService, guarded_router
-from tuwen.api.items import OneFile, Selection
+from tuwen.api.items import Multipart, OneFile, Selection
 from tuwen.api.views import Audience, CaptionView, ImageView, TheAudience
 from tuwen.catalogue.drafts import Id, Text
 from tuwen.schema import Kind
@@ -67,7 +67,7 @@ async def _options_in_url(options: Annotated[Options, Query()]) -> Options:
 
 
 async def _photo_search(
-    form: Annotated[PhotoSearch, Form(media_type="multipart/form-data")],
+    form: Annotated[PhotoSearch, Multipart],
     in_url: Annotated[Options, Depends(_options_in_url)],
 ) -> PhotoSearch:
     """Options may stand in the URL or in the form, which wins."""

@@ -59,6 +59,7 @@ class Filter:
             raise _bad_filter("It must be a JSON object.")
         if len(fields) > MAX_CONDITIONS:
             raise _bad_filter(f"It can name at most {MAX_CONDITIONS} fields.")
+        labels = [unicodedata.normalize("NFC", name.strip()) for name in labels if name.strip()]
         return cls(labels, {name: _tests(name, wanted) for name, wanted in fields.items()})
 
     def conditions(self, kind: Kind) -> list[Condition]:

@@ -37,9 +37,10 @@ class Revision:
         self.changed.append(item)
         return item
 
-    def apply(self, item: Item, draft: BaseModel) -> None:
-        """Set the fields that `draft` was given."""
-        given = {name: value for name, value in draft if name in draft.model_fields_set}
+    def apply(self, item: Item, draft: BaseModel, skip: str | None = None) -> None:
+        """Set the fields that `draft` was given, except `skip`."""
+        names = draft.model_fields_set - {skip}
+        given = {name: value for name, value in draft if name in names}
         self._check_references(item, given)
         for name, value in given.items():
             if name == "labels":
@@ -130,9 +131,9 @@ class Revision:
                 item = self.create(kind)
                 self.apply(item, draft)
                 photo.texts.append(item)
-        if not self._merge:
+        if not self._merge and any(spare.values()):
+            self.session.flush()  # A batch may name a photo twice, so these texts may be new.
             for item in chain.from_iterable(spare.values()):
-                self.session.flush()  # A batch may name a photo twice, so this text may be new.
                 photo.texts.remove(item)
                 self.delete(item)
 

@@ -30,7 +30,11 @@ class Saved:
 
 
 class Catalogue:
-    """Features are computed before a transaction begins, so that encoding holds no lock."""
+    """Features are computed before a transaction begins, so that encoding holds no lock.
+
+    A save finds or creates an item by its external_id. Only an edit changes or clears one, since
+    many clients send null for what they leave out.
+    """
 
     def __init__(
         self,
@@ -62,11 +66,13 @@ class Catalogue:
                 before = len(revision.changed)
                 same = {"content_hash": upload.hash, "text": draft.name}
                 found = _find(revision.session, Kind.IMAGE, draft, same)
-                item = found or revision.create(Kind.IMAGE, text=draft.name)
+                item = found or revision.create(
+                    Kind.IMAGE, text=draft.name, external_id=draft.external_id
+                )
                 if item.content_hash != upload.hash:
                     size = {"width": upload.photo.width, "height": upload.photo.height}
                     revision.assign(item, content_hash=upload.hash, **size)
-                revision.apply(item, _keeping_external_id(draft))
+                revision.apply(item, draft, skip="external_id")
                 outcomes.append((item, _outcome(found, len(revision.changed) > before)))
             # Under the write lock, where no delete can take a file that an item is about to use.
             for upload in uploads.values():
@@ -85,8 +91,8 @@ class Catalogue:
                 text, answer = draft.words
                 same = {"content_hash": content_hash(text), "answer": answer}
                 found = _find(revision.session, kind, draft, same | {"image_id": draft.image_id})
-                item = found or revision.create(kind)
-                revision.apply(item, _keeping_external_id(draft))
+                item = found or revision.create(kind, external_id=draft.external_id)
+                revision.apply(item, draft, skip="external_id")
                 outcomes.append((item, _outcome(found, len(revision.changed) > before)))
             return _saved(revision.session, kind, outcomes)
 
@@ -127,14 +133,6 @@ def _check_distinct(drafts: Iterable[Draft]) -> None:
                 f"{count} items of the batch have the external_id {external_id!r}. "
                 "Give each its own.",
             )
-
-
-def _keeping_external_id(draft: Draft) -> Draft:
-    """Many clients send null for what they leave out. Only an edit clears an external_id."""
-    given = {name: getattr(draft, name) for name in draft.model_fields_set}
-    if draft.external_id is None:
-        given.pop("external_id", None)
-    return draft.model_construct(**given)
 
 
 def _find(session: Session, kind: Kind, draft: Draft, same: Mapping[str, object]) -> Item | None:
