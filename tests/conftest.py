@@ -6,15 +6,19 @@ import torch
 from fastapi.testclient import TestClient
 from hypothesis import settings as hypothesis_settings
 
+from tests.scenes import write_parts, write_scenes
 from tests.support import ADMIN_KEY, bearer, write_shapes
 from tuwen.api.app import create_app
 from tuwen.service import Service
 from tuwen.settings import Settings
 from tuwen_models.spaces import pretrained_space
-from tuwen_training.datasets import read_dataset
 from tuwen_training.features import FeatureCache
 from tuwen_training.progress import Reporter
+from tuwen_training.readers import read_dataset
+from tuwen_training.regions import RegionCache
 from tuwen_training.retrieval import PaperConfig, train_paper
+from tuwen_training.vqa_adapt import AdaptConfig, train_adapt
+from tuwen_training.vqa_paper import AttentionConfig, train_attention
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=50, database=None
@@ -75,6 +79,35 @@ def shapes(tmp_path_factory):
 def bundle_folder(tmp_path_factory, shapes, cache, quiet):
     folder = tmp_path_factory.mktemp("trained") / "bundle"
     train_paper(read_dataset(shapes), folder, PaperConfig(epochs=30), cache, quiet)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def regions(cache_dir):
+    return RegionCache(cache_dir / "regions")
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    return write_scenes(tmp_path_factory.mktemp("scenes"), train=44, test=8)
+
+
+@pytest.fixture(scope="session")
+def attention_folder(tmp_path_factory, scenes, regions, quiet):
+    folder = tmp_path_factory.mktemp("trained") / "attention"
+    train_attention(read_dataset(scenes), folder, AttentionConfig(epochs=80), regions, quiet)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def parts(tmp_path_factory):
+    return write_parts(tmp_path_factory.mktemp("parts"))
+
+
+@pytest.fixture(scope="session")
+def adapted_folder(tmp_path_factory, parts, regions, cache, quiet):
+    folder = tmp_path_factory.mktemp("trained") / "adapted"
+    train_adapt(read_dataset(parts), folder, AdaptConfig(epochs=40), regions, cache, quiet)
     return folder
 
 

@@ -125,4 +125,5 @@ class State(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     last_change: Mapped[int] = mapped_column(BigInteger)
     search_model: Mapped[str]
+    question_model: Mapped[str]
     url_secret: Mapped[str]

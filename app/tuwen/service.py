@@ -1,5 +1,6 @@
 """One installation's parts, wired together. The server and the commands both start here."""
 
+from tuwen.answers import Answers
 from tuwen.catalogue.features import FeatureStore
 from tuwen.catalogue.files import PhotoFiles
 from tuwen.catalogue.writing import Catalogue
@@ -24,6 +25,7 @@ class Service:
         self.signer = Signer(self.database.state().url_secret, settings.url_lifetime_seconds)
         self.files = PhotoFiles(settings.data_dir)
         self.versions = Versions(self.database, settings.models_dir)
+        self.answers = Answers(self.database, self.files, self.versions)
         self._features = FeatureStore(self.database, FeatureCache(settings.feature_cache))
         self.live = LiveIndex(self.database, self._new_generation)
         self.catalogue = Catalogue(self.database, self.files, self._features, self._writing_space)

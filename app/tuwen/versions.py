@@ -1,4 +1,4 @@
-"""The search models that an installation holds, and which one is active."""
+"""The models that an installation holds, and which one is active for each task."""
 
 import shutil
 import threading
@@ -9,7 +9,10 @@ from sqlalchemy import select
 
 from tuwen.database import Database
 from tuwen.schema import ModelVersion, State
-from tuwen_models.bundle import read_bundle, write_bundle
+from tuwen_models.answerers import trained_answerer
+from tuwen_models.answering import AnyAnswerer
+from tuwen_models.blip import PRETRAINED_VQA, pretrained_answerer
+from tuwen_models.bundle import Bundle, read_bundle, write_bundle
 from tuwen_models.errors import InputError, NotFoundError
 from tuwen_models.spaces import PRETRAINED, SharedSpace, pretrained_space, trained_space
 
@@ -25,7 +28,7 @@ class Versions:
     def add(self, source: Path) -> str:
         """Check a bundle and keep a copy. Adding it again repairs the copy."""
         bundle = read_bundle(source)
-        trained_space(bundle)
+        (trained_answerer if bundle.manifest.task == "vqa" else trained_space)(bundle)
         manifest, copy = bundle.manifest, self._folder / bundle.id
         with self._database.write() as session:
             if not _is_intact(copy):
@@ -38,17 +41,40 @@ class Versions:
         return bundle.id
 
     def all(self) -> list[ModelVersion]:
-        builtin = ModelVersion(id=PRETRAINED, task="retrieval", recipe=PRETRAINED, metrics={})
+        builtin = (
+            ModelVersion(id=model_id, task=task, recipe=PRETRAINED, metrics={})
+            for model_id, task in ((PRETRAINED, "retrieval"), (PRETRAINED_VQA, "vqa"))
+        )
         with self._database.read() as session:
             added = session.scalars(select(ModelVersion).order_by(ModelVersion.created_at))
-            return [builtin, *added]
+            return [*builtin, *added]
+
+    def task_of(self, model_id: str) -> str:
+        for version in self.all():
+            if version.id == model_id:
+                return version.task
+        raise NotFoundError(
+            "not_found", f"There is no model {model_id!r}. See `tuwen models list`."
+        )
 
     def active_id(self) -> str:
+        """Of the search model."""
         return self._database.state().search_model
 
+    def active_ids(self) -> tuple[str, str]:
+        state = self._database.state()
+        return state.search_model, state.question_model
+
     def set_active(self, model_id: str) -> None:
+        column = "question_model" if self.task_of(model_id) == "vqa" else "search_model"
         with self._database.write() as session:
-            session.get_one(State, 1).search_model = model_id
+            setattr(session.get_one(State, 1), column, model_id)
+
+    def answerer(self, model_id: str) -> AnyAnswerer:
+        """Its backbones load on first use."""
+        if model_id == PRETRAINED_VQA:
+            return pretrained_answerer()
+        return trained_answerer(self._bundle(model_id))
 
     def space(self, model_id: str) -> SharedSpace:
         with self._lock:
@@ -59,11 +85,11 @@ class Versions:
     def _open(self, model_id: str) -> SharedSpace:
         if model_id == PRETRAINED:
             return pretrained_space()
-        if model_id not in [version.id for version in self.all()]:
-            raise NotFoundError(
-                "not_found", f"There is no model {model_id!r}. See `tuwen models list`."
-            )
-        return trained_space(read_bundle(self._folder / model_id))
+        return trained_space(self._bundle(model_id))
+
+    def _bundle(self, model_id: str) -> Bundle:
+        self.task_of(model_id)  # Only a known id becomes a path.
+        return read_bundle(self._folder / model_id)
 
 
 def _is_intact(folder: Path) -> bool:

@@ -2,13 +2,15 @@
 
 import json
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import safetensors.torch
+import torch
 from pydantic import BaseModel, ValidationError
-from torch import Tensor
+from torch import Tensor, nn
 
 from tuwen_models.disk import content_hash, write_atomically
 from tuwen_models.errors import InputError, describe
@@ -16,6 +18,9 @@ from tuwen_models.errors import InputError, describe
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
+
+S = TypeVar("S", bound=BaseModel)
+N = TypeVar("N", bound=nn.Module)
 
 
 class Curves(BaseModel):
@@ -30,14 +35,14 @@ class Curves(BaseModel):
 
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
-    task: Literal["retrieval"]
-    recipe: Literal["paper"]
+    task: Literal["retrieval", "vqa"]
+    recipe: Literal["paper", "adapt"]
     architecture: dict[str, Any]
     preprocessing: dict[str, str]
     config: dict[str, Any]
     metrics: dict[str, float | int | None]  # on the validation photos
     checksums: dict[str, str] = {}
-    labels: list[str]
+    labels: list[str]  # classes, or answers
     curves: Curves
     vocabulary: list[str]
     trained_on: list[str]  # photos' content hashes
@@ -55,6 +60,30 @@ class Bundle:
         manifest = self.manifest
         digest = content_hash(json.dumps([manifest.checksums, manifest.vocabulary]))
         return f"{manifest.task}-{manifest.recipe}-{digest[:12]}"
+
+    def network(self, layout: type[S], build: Callable[[S], N], backbone: str) -> tuple[S, N]:
+        """The trained network, once it is seen to fit the manifest and the image backbone."""
+        manifest = self.manifest
+        if manifest.preprocessing.get("images") != backbone:
+            raise InputError(
+                "bad_bundle", "The bundle was trained on another image backbone. Upgrade Tuwen."
+            )
+        try:
+            shape = layout.model_validate(manifest.architecture)
+            with torch.device("meta"):
+                network = build(shape).eval()
+            network.load_state_dict(self.weights, assign=True)
+        except (ValidationError, RuntimeError) as error:
+            raise _misfit("architecture") from error
+        if manifest.architecture.get("words", 0) != len(manifest.vocabulary):
+            raise _misfit("vocabulary")
+        if manifest.architecture.get("answers", len(manifest.labels)) != len(manifest.labels):
+            raise _misfit("answers")
+        return shape, network
+
+
+def _misfit(part: str) -> InputError:
+    return InputError("bad_bundle", f"The bundle's weights do not fit its {part}. Copy it again.")
 
 
 def check_free(folder: Path) -> None:

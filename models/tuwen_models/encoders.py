@@ -19,6 +19,7 @@ from tuwen_models.images import DECODER_VERSION
 from tuwen_models.runtime import Runner, best_device, checked_runner, fastest_dtype
 
 Vectors = NDArray[np.float32]
+Regions = NDArray[np.float16]  # cells, width. They are large, so they are kept in half precision.
 Features = dict[str, Vectors]  # by content hash
 T = TypeVar("T")
 
@@ -54,7 +55,7 @@ class Encoder(ABC, Generic[T]):
                 device = best_device()
                 dtype = self._dtype or fastest_dtype(device)
                 probe = self.prepare(self.probe())[None]
-                self._runner = checked_runner(self.build, probe, device, dtype)
+                self._runner = checked_runner(self.build, lambda run: run(probe), device, dtype)
             return self._runner
 
     def encode(self, items: Sequence[T]) -> Vectors:
@@ -90,14 +91,16 @@ class ImageEncoder(Encoder[Image.Image]):
     side: int
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
+    resampling = Image.Resampling.BILINEAR
     view = "whole"  # What the network does with those pixels, if it has a choice.
 
     def __init__(self) -> None:
-        preprocessing = f"decoder {DECODER_VERSION} bilinear {self.side} {self.mean} {self.std}"
+        resized = f"{self.resampling.name.lower()} {self.side}"
+        preprocessing = f"decoder {DECODER_VERSION} {resized} {self.mean} {self.std}"
         super().__init__(f"{self.weights.sha256} {preprocessing} {self.view}")
 
     def prepare(self, item: Image.Image) -> Tensor:
-        resized = item.resize((self.side, self.side), Image.Resampling.BILINEAR)
+        resized = item.resize((self.side, self.side), self.resampling)
         mean, std = np.array([self.mean, self.std], np.float32)
         pixels = (np.asarray(resized, np.float32) / 255 - mean) / std
         return torch.from_numpy(pixels).permute(2, 0, 1)
@@ -105,6 +108,16 @@ class ImageEncoder(Encoder[Image.Image]):
     def probe(self) -> Image.Image:
         fractal = Image.effect_mandelbrot((256, 256), (-2, -1.5, 1, 1.5), 40)
         return Image.merge("RGB", (fractal, Image.linear_gradient("L"), Image.radial_gradient("L")))
+
+
+class RegionEncoder(ImageEncoder):
+    """Gives a vector for each cell of a square grid over the photo, row by row."""
+
+    batch_size = 1  # One fills the cores, and a photo's features then depend on no other photo.
+
+    def regions(self, photo: Image.Image) -> Regions:
+        regions: Regions = self.encode([photo])[0].astype(np.float16)
+        return regions
 
 
 class TextEncoder(Encoder[str]):

@@ -32,6 +32,11 @@ SIGLIP2 = Pretrained(
     revision="75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
     sha256="612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b",
 )
+BLIP = Pretrained(
+    "Salesforce/blip-vqa-base",
+    revision="787b3d35d57e49572baabd22884b3d5a05acf072",
+    sha256="33786eed34def0c95fa948128cb4386be9b9219aa2c2e25f1c9c744692121bb7",
+)
 VGG16 = Pretrained(
     "timm/vgg16.tv_in1k",
     revision="b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",

@@ -48,16 +48,47 @@ class Runner:
 
 
 def checked_runner(
-    build: Callable[[], nn.Module], probe: Tensor, device: torch.device, dtype: torch.dtype
+    build: Callable[[], nn.Module],
+    probe: Callable[[Runner], Tensor],
+    device: torch.device,
+    dtype: torch.dtype,
 ) -> Runner:
-    """Run in `dtype` only if that agrees with fp32 on `probe`, since both share a fingerprint."""
+    """Run in `dtype` only if `probe` then gives what it does in fp32: both share a fingerprint."""
     exact = Runner(build().eval().to(device), device, torch.float32)
     if dtype == torch.float32:
         return exact
-    expected = exact(probe)
+    expected = probe(exact)
     fast = Runner(exact.network.to(dtype), device, dtype)
-    cosine = torch.cosine_similarity(fast(probe), expected).min().item()
+    if device.type == "cpu" and dtype == fastest_dtype(device):
+        _pack_linear_layers(fast.network)
+    # The median, because a ViT uses a few cells as scratch space, and any rounding moves those.
+    cosine = torch.cosine_similarity(probe(fast), expected, dim=-1).median().item()
     if cosine >= MIN_COSINE_TO_FP32:
         return fast
     log.warning("%s gave a cosine of %.3f to fp32 on this machine; using fp32", dtype, cosine)
     return checked_runner(build, probe, device, torch.float32)
+
+
+class _PackedLinear(nn.Module):
+    """Holds its weights in the layout that oneDNN would otherwise make anew for every product.
+
+    These are the two operators that torch.compile uses for frozen weights.
+    """
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), 64)
+        self.bias = linear.bias
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        product = torch.ops.mkldnn._linear_pointwise
+        outputs: Tensor = product(inputs.contiguous(), self.packed, self.bias, "none", [], "")
+        return outputs
+
+
+def _pack_linear_layers(network: nn.Module) -> None:
+    for name, child in network.named_children():
+        if type(child) is nn.Linear:
+            setattr(network, name, _PackedLinear(child))
+        else:
+            _pack_linear_layers(child)

@@ -5,8 +5,7 @@ from torch import Tensor, nn
 
 from tuwen_models.common_space import SentenceCNN
 from tuwen_models.encoders import TextEncoder
-from tuwen_models.errors import InputError
-from tuwen_models.words import MAX_WORDS, PADDING, Vocabulary, split_words
+from tuwen_models.words import PADDING, Vocabulary
 
 
 class SentenceTexts(TextEncoder):
@@ -23,21 +22,7 @@ class SentenceTexts(TextEncoder):
         return self._vocabulary.ids(item)
 
     def review(self, text: str) -> list[str]:
-        words = split_words(text)
-        unknown = [word for word in words if word not in self._vocabulary]
-        if len(unknown) == len(words):
-            raise InputError(
-                "no_known_words",
-                "The active model knows none of these words. It reads only the vocabulary that it "
-                "was trained with: use words from its captions, or activate the pretrained model.",
-            )
-        warnings = []
-        if unknown:
-            listed = ", ".join(dict.fromkeys(unknown))
-            warnings.append(f"The model does not know these words, and ignored them: {listed}.")
-        if len(words) - len(unknown) > MAX_WORDS:
-            warnings.append(f"The text was cut: this model reads only its first {MAX_WORDS} words.")
-        return warnings
+        return self._vocabulary.review(text, "captions")
 
 
 class KnownWordsOnly(nn.Module):

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from pydantic import ValidationError
 from torch import Tensor
 
 from tuwen_models.bundle import Bundle
 from tuwen_models.common_space import CommonSpaceNet, CommonSpaceShape
 from tuwen_models.encoders import ImageEncoder, TextEncoder, Vectors
-from tuwen_models.errors import InputError
 from tuwen_models.sentences import SentenceTexts
 from tuwen_models.siglip import WIDTH, SiglipImages, SiglipTexts
 from tuwen_models.vgg import VggImages
@@ -47,23 +45,7 @@ def pretrained_space() -> SharedSpace:
 
 def trained_space(bundle: Bundle) -> SharedSpace:
     manifest, images = bundle.manifest, VggImages()
-    if manifest.preprocessing.get("images") != images.identity:
-        raise InputError(
-            "bad_bundle", "The bundle was trained on another image backbone. Upgrade Tuwen."
-        )
-    try:
-        shape = CommonSpaceShape.model_validate(manifest.architecture)
-        with torch.device("meta"):
-            network = CommonSpaceNet(shape).eval()
-        network.load_state_dict(bundle.weights, assign=True)
-    except (ValidationError, RuntimeError) as error:
-        raise InputError(
-            "bad_bundle", "The bundle's weights do not fit its architecture. Copy it again."
-        ) from error
-    if len(manifest.vocabulary) != shape.words:
-        raise InputError(
-            "bad_bundle", "The bundle's weights do not fit its vocabulary. Copy it again."
-        )
+    shape, network = bundle.network(CommonSpaceShape, CommonSpaceNet, images.identity)
     return SharedSpace(
         bundle.id,
         shape.common_width,

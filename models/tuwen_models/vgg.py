@@ -1,19 +1,22 @@
-"""VGG-16's second fully connected layer (Simonyan and Zisserman 2015), as an image backbone."""
+"""VGG-16 (Simonyan and Zisserman 2015), as a backbone for whole photos and for their regions."""
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from tuwen_models.encoders import ImageEncoder
+from tuwen_models.encoders import ImageEncoder, RegionEncoder
 from tuwen_models.hub import VGG16
 
 WIDTH = 4096
 TRAINED_SIDE = 224
 WINDOW = 7  # The cells of the last pooling layer that the first dense layer reads, on each side.
+REGION_WIDTH = 512
 
 
 class VggImages(ImageEncoder):
+    """The second fully connected layer."""
+
     weights = VGG16
     side = 416
     mean, std = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -21,18 +24,36 @@ class VggImages(ImageEncoder):
     batch_size = 4
 
     def build(self) -> nn.Module:
-        with torch.device("meta"):
-            network = VggFeatures()
-        # timm stores the dense layers as convolutions, under `pre_logits`.
-        stored = safetensors.torch.load_file(self.weights.file("model.safetensors"))
-        stored = {name.removeprefix("pre_logits."): tensor for name, tensor in stored.items()}
-        weights = {name: stored[name].view(t.shape) for name, t in network.state_dict().items()}
-        network.load_state_dict(weights, assign=True)
-        network.features.to(memory_format=torch.channels_last)
-        return network
+        return _pretrained(VggFeatures)
 
 
-class VggFeatures(nn.Module):
+class VggRegions(RegionEncoder):
+    """The last pooling layer: 14 by 14 cells."""
+
+    weights, mean, std = VGG16, VggImages.mean, VggImages.std
+    side = 448
+    view = "last pooling layer"
+
+    def build(self) -> nn.Module:
+        return _pretrained(VggCells)
+
+
+class VggCells(nn.Module):
+    def __init__(self) -> None:
+        from torchvision.models import vgg16  # Takes a second, and most commands do not need it.
+
+        super().__init__()
+        self.features = vgg16().features
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.pooled(pixels).flatten(2).transpose(1, 2)
+
+    def pooled(self, pixels: Tensor) -> Tensor:
+        pooled: Tensor = self.features(pixels.contiguous(memory_format=torch.channels_last))
+        return pooled
+
+
+class VggFeatures(VggCells):
     """The whole photo's activations, plus the strongest in any window of a larger copy.
 
     VGG was trained on objects that fill the frame, and the windows show it smaller ones at that
@@ -40,11 +61,8 @@ class VggFeatures(nn.Module):
     """
 
     def __init__(self) -> None:
-        from torchvision.models import vgg16  # Takes a second, and most commands do not need it.
-
         super().__init__()
-        self.features = vgg16().features
-        self.fc1 = nn.Linear(512 * WINDOW**2, WIDTH)
+        self.fc1 = nn.Linear(REGION_WIDTH * WINDOW**2, WIDTH)
         self.fc2 = nn.Linear(WIDTH, WIDTH)
 
     def forward(self, pixels: Tensor) -> Tensor:
@@ -55,5 +73,16 @@ class VggFeatures(nn.Module):
         return F.normalize(activations[:, 0]) + F.normalize(activations[:, 1:].amax(1))
 
     def _windows(self, pixels: Tensor) -> Tensor:
-        pooled = self.features(pixels.contiguous(memory_format=torch.channels_last))
-        return F.unfold(pooled, WINDOW, stride=2).transpose(1, 2)
+        return F.unfold(self.pooled(pixels), WINDOW, stride=2).transpose(1, 2)
+
+
+def _pretrained(architecture: type[VggCells]) -> VggCells:
+    with torch.device("meta"):
+        network = architecture()
+    # timm stores the dense layers as convolutions, under `pre_logits`.
+    stored = safetensors.torch.load_file(VGG16.file("model.safetensors"))
+    stored = {name.removeprefix("pre_logits."): tensor for name, tensor in stored.items()}
+    weights = {name: stored[name].view(t.shape) for name, t in network.state_dict().items()}
+    network.load_state_dict(weights, assign=True)
+    network.features.to(memory_format=torch.channels_last)
+    return network

@@ -8,6 +8,8 @@ import regex
 import torch
 from torch import Tensor
 
+from tuwen_models.errors import InputError
+
 MAX_WORDS = 64
 PADDING = 0
 
@@ -53,3 +55,21 @@ class Vocabulary:
         """The ids of the known words; a lone PADDING if there are none."""
         known = [self._ids[word] for word in split_stems(text) if word in self._ids]
         return torch.tensor(known[:MAX_WORDS] or [PADDING])
+
+    def review(self, text: str, source: str) -> list[str]:
+        """Warnings about what is lost of `text`. Raises InputError if all of it is."""
+        words = split_words(text)
+        unknown = [word for word in words if word not in self]
+        if len(unknown) == len(words):
+            raise InputError(
+                "no_known_words",
+                "The active model knows none of these words. It reads only the vocabulary that it "
+                f"was trained with: use words from its {source}, or activate the pretrained model.",
+            )
+        warnings = []
+        if unknown:
+            listed = ", ".join(dict.fromkeys(unknown))
+            warnings.append(f"The model does not know these words, and ignored them: {listed}.")
+        if len(words) - len(unknown) > MAX_WORDS:
+            warnings.append(f"The text was cut: this model reads only its first {MAX_WORDS} words.")
+        return warnings

@@ -6,6 +6,7 @@ from tuwen.scopes import Scope
 from tuwen.signing import Signer
 
 OPEN = {"/healthz", "/readyz", "/v1/photos/{content_hash}/{size}.jpg"}
+SCOPES = {"search": list(Scope), "answers": list(Scope), "admin": [Scope.ADMIN]}
 
 
 def test_every_route_refuses_a_missing_revoked_or_weak_key(client, service):
@@ -16,9 +17,7 @@ def test_every_route_refuses_a_missing_revoked_or_weak_key(client, service):
     paths = client.get("/openapi.json").json()["paths"]
     assert len(paths.keys() - OPEN) > 10
     for template in paths.keys() - OPEN:
-        allowed = {"search": list(Scope), "admin": [Scope.ADMIN]}.get(
-            template.split("/")[2], [Scope.WRITE, Scope.ADMIN]
-        )
+        allowed = SCOPES.get(template.split("/")[2], [Scope.WRITE, Scope.ADMIN])
         for method in paths[template]:
             request = (method, re.sub(r"{\w+}", "1", template))
             assert client.request(*request).json()["code"] == "missing_key"

@@ -1,7 +1,9 @@
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.migration import MigrationContext
-from sqlalchemy import text
+from sqlalchemy import create_engine, text
 
 from tuwen.database import Database
 from tuwen.demo import demo_settings
@@ -13,6 +15,18 @@ from tuwen_models.errors import InputError
 def test_the_migrations_build_the_schema():
     with Database(Settings()).engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
+
+
+def test_a_database_of_the_first_revision_opens_whole(tmp_path):
+    config = Config()
+    config.set_main_option("script_location", "tuwen_migrations:")
+    with create_engine(f"sqlite:///{tmp_path}/tuwen.db").begin() as connection:
+        config.attributes["connection"] = connection
+        command.upgrade(config, "0001")
+        connection.execute(text("UPDATE state SET search_model = 'mine', last_change = 7"))
+    state = Database(Settings(data_dir=tmp_path)).state()
+    assert (state.search_model, state.last_change) == ("mine", 7)
+    assert state.question_model == "pretrained-vqa"
 
 
 def test_a_database_from_a_newer_version_is_left_alone():

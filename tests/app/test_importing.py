@@ -2,7 +2,7 @@ import csv
 
 from tests.support import shape, write_table
 from tuwen.catalogue.importing import import_dataset
-from tuwen_training.datasets import read_dataset
+from tuwen_training.readers import read_dataset
 
 
 def test_a_bad_item_is_named_and_the_rest_keep_their_texts(client, service, quiet, tmp_path):

@@ -58,7 +58,10 @@ def test_a_precision_that_disagrees_with_fp32_is_not_used():
         def forward(self, x):
             return (x + 4096) - 4096 + 0.01
 
-    probe, cpu = torch.linspace(-1, 1, 16)[None], torch.device("cpu")
+    def probe(run):
+        return run(torch.linspace(-1, 1, 16)[None])
+
+    cpu = torch.device("cpu")
     assert checked_runner(Cancelling, probe, cpu, torch.bfloat16).dtype == torch.float32
     assert checked_runner(torch.nn.Tanh, probe, cpu, torch.bfloat16).dtype == torch.bfloat16
 

@@ -4,8 +4,8 @@ import pytest
 
 from tests.support import shape
 from tuwen_models.errors import InputError
-from tuwen_training.datasets import read_dataset
 from tuwen_training.features import distinct_samples
+from tuwen_training.readers import read_dataset
 from tuwen_training.splits import train_and_validation
 
 CLEAN = """image,caption,label,price

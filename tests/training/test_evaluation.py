@@ -9,10 +9,10 @@ from tests.support import shape, write_table
 from tuwen_models.bundle import read_bundle
 from tuwen_models.errors import InputError
 from tuwen_models.spaces import trained_space, unit_length
-from tuwen_training.datasets import read_dataset
 from tuwen_training.evaluation import evaluate, score
 from tuwen_training.features import Sample
 from tuwen_training.metrics import mean_average_precision, recall_at
+from tuwen_training.readers import read_dataset
 
 
 def ranked(query, gallery):

@@ -8,8 +8,8 @@ from tuwen_models.disk import content_hash
 from tuwen_models.errors import InputError
 from tuwen_models.spaces import trained_space
 from tuwen_models.vgg import VggImages
-from tuwen_training.datasets import read_dataset
 from tuwen_training.evaluation import evaluate
+from tuwen_training.readers import read_dataset
 from tuwen_training.retrieval import PaperConfig, train_paper
 from tuwen_training.word2vec import read_vectors
 

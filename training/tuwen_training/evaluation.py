@@ -10,9 +10,10 @@ from tuwen_models.errors import InputError
 from tuwen_models.spaces import SharedSpace, unit_length
 from tuwen_models.words import plain_text
 from tuwen_training.datasets import Dataset
-from tuwen_training.features import FeatureCache, Sample, distinct_samples
+from tuwen_training.features import FeatureCache, Sample
 from tuwen_training.metrics import mean_average_precision, recall_at
 from tuwen_training.progress import Reporter
+from tuwen_training.splits import held_out
 
 Figures = dict[str, float | int | None]
 
@@ -28,28 +29,7 @@ def evaluate(
 ) -> Figures:
     """Score a split, or everything where there is none, without the photos that `space` saw."""
     entries = [entry for entry in dataset.photos if entry.captions]
-    if not entries:
-        raise InputError(
-            "nothing_to_score", "No photo has a caption. Give a table with `image` and `caption`."
-        )
-    carved = split == "val" and space.validated_on and all(e.split != "val" for e in entries)
-    if any(entry.split for entry in entries) and not carved:
-        entries = [entry for entry in entries if entry.split == split]
-        if not entries:
-            raise InputError(
-                "nothing_to_score", f"No photo with a caption has the split `{split}`."
-            )
-    samples = distinct_samples(entries, reporter)
-    if carved:
-        samples = [sample for sample in samples if sample.hash in space.validated_on]
-    seen = space.trained_on | space.validated_on if split == "test" else space.trained_on
-    unseen = [sample for sample in samples if sample.hash not in seen]
-    if samples and not unseen:
-        raise InputError(
-            "nothing_to_score",
-            "The model was trained or validated on every one of these photos. Score other photos, "
-            "or mark some as `test` in a `split` column and train again.",
-        )
+    unseen, seen = held_out(entries, "caption", space, split, reporter)
     scored, features = cache.of_photos(space.images, unseen, reporter)
     if not scored:
         raise InputError("nothing_to_score", "None of the photos could be read.")
@@ -59,7 +39,7 @@ def evaluate(
         **score(scored, space.embed_images(features), texts),
         "photos": len(scored),
         "captions": len(captions),
-        "photos_seen_in_training": len(samples) - len(unseen),
+        "photos_seen_in_training": seen,
     }
 
 

@@ -2,17 +2,17 @@
 
 import io
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
 from tuwen_models.disk import content_hash, write_atomically
-from tuwen_models.encoders import Encoder, Features, ImageEncoder, TextEncoder, Vectors
+from tuwen_models.encoders import Encoder, Features, ImageEncoder, Regions, TextEncoder, Vectors
 from tuwen_models.errors import InputError
 from tuwen_models.images import decode
-from tuwen_training.datasets import Entry, Split
+from tuwen_training.datasets import Entry, Question, Split
 from tuwen_training.progress import Reporter
 
 T = TypeVar("T")
@@ -27,6 +27,7 @@ class Sample:
     split: Split | None
     labels: list[str]
     captions: list[str]
+    questions: list[Question] = field(default_factory=list)
 
 
 def distinct_samples(entries: Iterable[Entry], reporter: Reporter) -> list[Sample]:
@@ -42,6 +43,7 @@ def distinct_samples(entries: Iterable[Entry], reporter: Reporter) -> list[Sampl
         sample.split = max(sample.split, entry.split, key=[None, "train", "val", "test"].index)
         sample.labels += [label for label in entry.labels if label not in sample.labels]
         sample.captions += [caption.text for caption in entry.captions]
+        sample.questions += entry.questions
     return list(samples.values())
 
 
@@ -52,8 +54,12 @@ class FeatureCache:
         self._folder = folder
 
     def get(self, fingerprint: str, keys: Iterable[str]) -> Features:
-        paths = {key: self._path(fingerprint, key) for key in keys}
+        paths = {key: array_path(self._folder, fingerprint, key) for key in keys}
         return {key: np.load(path) for key, path in paths.items() if path.exists()}
+
+    def put(self, fingerprint: str, features: Features) -> None:
+        for key, vector in features.items():
+            write_array(array_path(self._folder, fingerprint, key), vector)
 
     def of_photos(
         self, encoder: ImageEncoder, samples: list[Sample], reporter: Reporter
@@ -104,13 +110,17 @@ class FeatureCache:
         encoder.load()  # A download has its own bar.
         with reporter.bar(title, len(keys), done=len(found)) as advance:
             for batch in encoder.encode_each(missing, read, failed):
-                for key, vector in batch.items():
-                    buffer = io.BytesIO()
-                    np.save(buffer, vector)
-                    write_atomically(self._path(encoder.fingerprint, key), buffer.getvalue())
+                self.put(encoder.fingerprint, batch)
                 found |= batch
                 advance(len(batch), "")
         return found
 
-    def _path(self, fingerprint: str, key: str) -> Path:
-        return self._folder / fingerprint / key[:2] / f"{key}.npy"
+
+def array_path(folder: Path, fingerprint: str, key: str) -> Path:
+    return folder / fingerprint / key[:2] / f"{key}.npy"
+
+
+def write_array(path: Path, array: Vectors | Regions) -> None:
+    buffer = io.BytesIO()
+    np.save(buffer, array)
+    write_atomically(path, buffer.getvalue())

@@ -5,7 +5,7 @@ import math
 import time
 from collections import Counter
 from pathlib import Path
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 import safetensors.torch
@@ -27,6 +27,8 @@ DEFAULT_BATCHES = 640
 
 
 class LoopConfig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    least_epochs: ClassVar[int] = 8  # where `epochs` is left to be fitted
+
     seed: int = Field(0, ge=0, lt=2**32)
     epochs: int | None = Field(None, gt=0, description="By default, fitted to the data.")
     batch_size: int = Field(100, gt=1)
@@ -45,6 +47,9 @@ class Task(Protocol):
 
     @property
     def examples(self) -> int: ...
+
+    def order(self) -> Tensor:
+        """The example numbers for one epoch. Neighbours share a batch."""
 
     def loss(self, batch: Tensor) -> dict[str, Tensor]:
         """For these example numbers, the `loss` to minimise and any terms to record beside it."""
@@ -87,13 +92,20 @@ class Checkpoint:
             return groups, Curves.model_validate_json(file.metadata()["curves"])
 
 
-def fit(task: Task, config: LoopConfig, checkpoint: Checkpoint, reporter: Reporter) -> Curves:
+def fit(
+    task: Task,
+    config: LoopConfig,
+    checkpoint: Checkpoint,
+    reporter: Reporter,
+    title: str = "Training",
+) -> Curves:
     """Train `task.network`, and leave it with the weights of its best epoch."""
     network = task.network
     trained = {name: p for name, p in network.named_parameters() if p.requires_grad}
     optimizer = MomentumSGD(trained.values(), config.rate, config.momentum, config.weight_decay)
     per_epoch = math.ceil(task.examples / config.batch_size)
-    epochs = config.epochs or min(max(math.ceil(DEFAULT_BATCHES / per_epoch), 8), 300)
+    fitted = min(max(math.ceil(DEFAULT_BATCHES / per_epoch), config.least_epochs), 300)
+    epochs = config.epochs or fitted
     total = per_epoch * epochs
     schedule = StaticRestart(config.rate, config.rate * FLOOR_SHARE).fitted(total, config.restarts)
     curves = Curves(period=schedule.period, decay=schedule.decay, restarts=schedule.restarts(total))
@@ -107,14 +119,14 @@ def fit(task: Task, config: LoopConfig, checkpoint: Checkpoint, reporter: Report
             optimizer.state[trained[name]]["velocity"] = velocity.to(trained[name].device)
         reporter.note(f"Resuming after epoch {len(curves.epochs)} of {epochs}.")
 
-    with reporter.bar("Training", total, done=len(curves.rate)) as advance:
+    with reporter.bar(title, total, done=len(curves.rate)) as advance:
         status = ""
         for epoch in range(len(curves.epochs) + 1, epochs + 1):
             # A seed for each epoch means that resuming needs no generator state.
             torch.manual_seed(np.random.SeedSequence([config.seed, epoch]).generate_state(1)[0])
             network.train()
             sums: Counter[str] = Counter()
-            for batch in torch.randperm(task.examples).tensor_split(per_epoch):
+            for batch in task.order().tensor_split(per_epoch):
                 rate = optimizer.param_groups[0]["lr"] = schedule.rate(len(curves.rate))
                 terms = task.loss(batch)
                 optimizer.zero_grad()

@@ -27,6 +27,7 @@ from tuwen_training.losses import common_space_loss, invariance_loss, label_loss
 from tuwen_training.progress import Reporter
 from tuwen_training.splits import train_and_validation
 from tuwen_training.word2vec import Method, conditioned, read_vectors, train_vectors
+from tuwen_training.word_batches import drop_words, trimmed
 
 _VALIDATE_AT_ONCE = 512
 
@@ -79,10 +80,13 @@ class RetrievalTask:
         self._config, self._train, self._validation = config, train, validation
         self._labels = torch.from_numpy(multi_hot(train.samples, classes)).to(train.features.device)
 
+    def order(self) -> Tensor:
+        return torch.randperm(self.examples)
+
     def loss(self, batch: Tensor) -> dict[str, Tensor]:
         network, config, labels = self.network, self._config, self._labels[batch]
         ids = self._train.draw_captions(batch, config.captions_per_photo)
-        ids = _trimmed(_drop_words(ids, config.word_dropout))
+        ids = trimmed(drop_words(ids, config.word_dropout))
         with mixed_precision(ids.device):
             u = network.embed_images(self._train.features[batch]).float()
             captions = network.embed_sentences(network.sentence(ids)).float()
@@ -100,7 +104,7 @@ class RetrievalTask:
         network, sentence = self.network, KnownWordsOnly(self.network.sentence)
         images = network.embed_images(self._validation.features)
         parts = self._validation.ids.split(_VALIDATE_AT_ONCE)
-        texts = torch.cat([network.embed_sentences(sentence(_trimmed(ids))) for ids in parts])
+        texts = torch.cat([network.embed_sentences(sentence(trimmed(ids))) for ids in parts])
         return unit_length(images.cpu().numpy()), unit_length(texts.cpu().numpy())
 
 
@@ -192,14 +196,3 @@ def _split(samples: list[Sample]) -> tuple[list[Sample], list[Sample]]:
 
 def _documents(samples: list[Sample]) -> list[list[str]]:
     return [split_stems(" ".join(sample.captions)) for sample in samples]
-
-
-def _drop_words(ids: Tensor, share: float) -> Tensor:
-    """The other words close up, as they do around an unknown word."""
-    kept = ids.masked_fill(torch.rand(ids.shape, device=ids.device) < share, PADDING)
-    return kept.gather(1, (kept == PADDING).argsort(dim=1, stable=True))
-
-
-def _trimmed(ids: Tensor) -> Tensor:
-    """Without the columns that hold only padding."""
-    return ids[:, : max(1, int((ids != PADDING).sum(1).max()))]

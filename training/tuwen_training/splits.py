@@ -1,8 +1,14 @@
-"""Training and validation photos."""
+"""Which photos to train on, to validate on, and to score."""
 
 from collections import defaultdict
+from typing import Literal
 
-from tuwen_training.features import Sample
+from tuwen_models.answering import AnyAnswerer
+from tuwen_models.errors import InputError
+from tuwen_models.spaces import SharedSpace
+from tuwen_training.datasets import Entry
+from tuwen_training.features import Sample, distinct_samples
+from tuwen_training.progress import Reporter
 
 VALIDATION_ONE_IN = 10
 
@@ -26,3 +32,39 @@ def train_and_validation(samples: list[Sample]) -> tuple[list[Sample], list[Samp
         [sample for sample in train if sample.hash not in held],
         [sample for sample in train if sample.hash in held],
     )
+
+
+def held_out(
+    entries: list[Entry],
+    text: Literal["caption", "question"],
+    model: SharedSpace | AnyAnswerer,
+    split: Literal["test", "val"],
+    reporter: Reporter,
+) -> tuple[list[Sample], int]:
+    """The photos to score `model` on, and how many more are left out because it has seen them."""
+    if not entries:
+        raise InputError(
+            "nothing_to_score", f"No photo has a {text}. Give a table with `image` and `{text}`."
+        )
+    carved = split == "val" and model.validated_on and all(e.split != "val" for e in entries)
+    if any(entry.split for entry in entries) and not carved:
+        found = sorted({entry.split for entry in entries if entry.split})
+        entries = [entry for entry in entries if entry.split == split]
+        if not entries:
+            raise InputError(
+                "nothing_to_score",
+                f"No photo with a {text} has the split `{split}`, only {' and '.join(found)}. "
+                "Choose with --split.",
+            )
+    samples = distinct_samples(entries, reporter)
+    if carved:
+        samples = [sample for sample in samples if sample.hash in model.validated_on]
+    seen = model.trained_on | model.validated_on if split == "test" else model.trained_on
+    unseen = [sample for sample in samples if sample.hash not in seen]
+    if samples and not unseen:
+        raise InputError(
+            "nothing_to_score",
+            "The model was trained or validated on every one of these photos. Score other photos, "
+            "or mark some as `test` in a `split` column and train again.",
+        )
+    return unseen, len(samples) - len(unseen)

@@ -15,6 +15,7 @@ from tuwen.catalogue.reading import list_items, whole_items
 from tuwen.catalogue.writing import Saved
 from tuwen.schema import Item, Kind
 from tuwen.scopes import Scope
+from tuwen_models.errors import InputError
 
 MAX_BATCH = 1000
 
@@ -38,6 +39,23 @@ OneFile = Annotated[
     AfterValidator(_only_one),
     WithJsonSchema({"type": "string", "format": "binary"}),
 ]
+
+
+class OnePhoto(BaseModel):
+    image: OneFile = Field(default_factory=list)
+    image_id: Id | None = Field(None, description="A stored photo, instead of `image`.")
+
+    def photo(self) -> bytes | int:
+        """The uploaded file, or the stored photo's id."""
+        # A browser sends a nameless, empty file for a file input that was left alone.
+        upload = next((file for file in self.image if file.filename or file.size), None)
+        if upload and not self.image_id:
+            return upload.file.read()
+        if self.image_id and not upload:
+            return self.image_id
+        raise InputError(
+            "invalid_request", "Send a form with either the file `image` or an `image_id`."
+        )
 
 
 # Unknown options are refused, since `labels` for `label` would otherwise select everything.

@@ -6,13 +6,12 @@ from fastapi import Depends, Query
 from pydantic import BaseModel, Field
 
 from tuwen.api.guard import TheService, guarded_router
-from tuwen.api.items import Multipart, OneFile, Selection
+from tuwen.api.items import Multipart, OnePhoto, Selection
 from tuwen.api.views import Audience, CaptionView, ImageView, TheAudience
-from tuwen.catalogue.drafts import Id, Text
+from tuwen.catalogue.drafts import Text
 from tuwen.schema import Kind
 from tuwen.scopes import Scope
 from tuwen.search.queries import Results, Window
-from tuwen_models.errors import InputError
 
 MAX_K = 1000
 MAX_OFFSET = 100_000
@@ -38,9 +37,8 @@ class TextSearch(Options):
     q: Text
 
 
-class PhotoSearch(Options):
-    image: OneFile = Field(default_factory=list)
-    image_id: Id | None = Field(None, description="A stored photo, instead of `image`.")
+class PhotoSearch(OnePhoto, Options):
+    pass
 
 
 class Scored(BaseModel):
@@ -103,16 +101,10 @@ def search_similar_images(
 
 def _by_photo(service: TheService, audience: Audience, kind: Kind, search: PhotoSearch) -> Any:
     window, searcher = search.window(audience), service.searcher()
-    # A browser sends a nameless, empty file for a file input that was left alone.
-    upload = next((file for file in search.image if file.filename or file.size), None)
-    if upload and not search.image_id:
-        query = searcher.by_upload(upload.file.read())
-    elif search.image_id and not upload:
-        query = searcher.by_stored_photo(search.image_id)
-    else:
-        raise InputError(
-            "invalid_request", "Send a form with either the file `image` or an `image_id`."
-        )
+    photo = search.photo()
+    query = (
+        searcher.by_upload(photo) if isinstance(photo, bytes) else searcher.by_stored_photo(photo)
+    )
     return _found(audience, searcher.search(kind, query, window))
 
 

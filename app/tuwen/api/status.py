@@ -80,13 +80,13 @@ def list_labels(service: TheService) -> Any:
 
 @admin.get("/models", response_model=Items[ModelView])
 def list_models(service: TheService) -> Any:
-    active = service.versions.active_id()
+    active = service.versions.active_ids()
     views = [
         ModelView(
             id=version.id,
             task=version.task,
             recipe=version.recipe,
-            active=version.id == active,
+            active=version.id in active,
             metrics=version.metrics,
             created_at=version.created_at and version.created_at.replace(tzinfo=UTC),
         )

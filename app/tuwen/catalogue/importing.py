@@ -72,6 +72,7 @@ def _image_draft(entry: Entry) -> ImageDraft:
         questions=[
             {"question": each.text, "answer": each.answer, "metadata": each.metadata}
             for each in entry.questions
+            if each.answer is not None
         ],
     )
     return ImageDraft.model_validate(fields)

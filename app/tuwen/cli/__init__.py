@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from tuwen.cli import importing, keys, models, serving, training
+from tuwen.cli import evaluating, importing, keys, models, serving, training
 from tuwen_models.errors import TuwenError
 
 app = typer.Typer(
@@ -18,7 +18,7 @@ app = typer.Typer(
 app.command("serve")(serving.serve)
 app.command("import")(importing.import_path)
 app.add_typer(training.train, name="train")
-app.command("evaluate")(training.evaluate_model)
+app.command("evaluate")(evaluating.evaluate_model)
 app.add_typer(models.app, name="models")
 app.add_typer(keys.app, name="keys")
 

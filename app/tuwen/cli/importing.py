@@ -11,7 +11,9 @@ _NAMED_IGNORED = 5
 
 
 def import_path(
-    path: Annotated[Path, typer.Argument(help="A folder of photos, or a table (CSV, TSV, JSONL).")],
+    path: Annotated[
+        Path, typer.Argument(help="A folder of photos, a table (CSV, TSV, JSONL), VQA or DAQUAR.")
+    ],
 ) -> None:
     """Add photos, captions and questions to the catalogue. Exits with 1 if any item failed.
 
@@ -19,9 +21,9 @@ def import_path(
     """
     from tuwen.catalogue.importing import import_dataset
     from tuwen_models.errors import InputError
-    from tuwen_training.datasets import read_dataset
     from tuwen_training.progress import Reporter
-    from tuwen_training.tables import SUFFIXES
+    from tuwen_training.readers import read_dataset
+    from tuwen_training.readers.rows import SUFFIXES
 
     dataset, reporter = read_dataset(path), Reporter()
     if ignored := dataset.ignored:
@@ -33,6 +35,8 @@ def import_path(
         name for item in dataset.photos + dataset.loose_captions for name in item.metadata
     }:
         reporter.note(f"These columns are stored as metadata: {', '.join(sorted(fields))}.")
+    if unanswered := sum(q.answer is None for photo in dataset.photos for q in photo.questions):
+        reporter.note(f"Ignored {unanswered} questions that have no answer.")
     for warning in dataset.label_warnings():
         reporter.note(warning)
     if not (dataset.photos or dataset.loose_captions or dataset.problems):

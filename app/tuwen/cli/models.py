@@ -10,13 +10,13 @@ from tuwen.cli.output import print_table
 if TYPE_CHECKING:
     from tuwen.service import Service
 
-app = typer.Typer(help="Add, list and activate search models.", no_args_is_help=True)
+app = typer.Typer(help="Add, list and activate models.", no_args_is_help=True)
 
 
 @app.command("add")
 def add(
     bundle: Annotated[Path, typer.Argument(help="A folder that `tuwen train` wrote.")],
-    activate: Annotated[bool, typer.Option("--activate", help="Search with it.")] = False,
+    activate: Annotated[bool, typer.Option("--activate", help="Use it from now on.")] = False,
 ) -> None:
     """Copy a trained bundle into this installation."""
     service = open_service()
@@ -30,11 +30,12 @@ def add(
 def list_models() -> None:
     """List the models, with their figures on validation."""
     versions = open_service().versions
-    active, figures = versions.active_id(), ("map", "text_to_image_r1", "image_to_text_r1")
+    active = versions.active_ids()
+    figures = ("map", "text_to_image_r1", "image_to_text_r1", "accuracy", "question_only_accuracy")
     print_table(
         ("id", "active", *figures, "added (UTC)"),
         (
-            (v.id, "yes" if v.id == active else "no", *map(v.metrics.get, figures), v.created_at)
+            (v.id, "yes" if v.id in active else "no", *map(v.metrics.get, figures), v.created_at)
             for v in versions.all()
         ),
     )
@@ -42,9 +43,12 @@ def list_models() -> None:
 
 @app.command("activate")
 def activate_model(
-    model_id: Annotated[str, typer.Argument(metavar="ID", help="`pretrained`, or an added id.")],
+    model_id: Annotated[str, typer.Argument(metavar="ID", help="From `tuwen models list`.")],
 ) -> None:
-    """Index the catalogue with a model, then search with it. A running server follows."""
+    """Search or answer with a model. A running server follows.
+
+    A search model first indexes the catalogue.
+    """
     _activate(open_service(), model_id)
 
 
@@ -59,6 +63,11 @@ def _activate(service: "Service", model_id: str) -> None:
     from tuwen.catalogue.reading import count_items
     from tuwen_training.progress import Reporter
 
+    if service.versions.task_of(model_id) == "vqa":
+        service.versions.answerer(model_id).load()  # Only a model that loads goes live.
+        service.versions.set_active(model_id)
+        print(f"{model_id} is active, and answers questions.")
+        return
     generation = service.activate(model_id, Reporter())
     with service.database.read() as session:
         stored = count_items(session)

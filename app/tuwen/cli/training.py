@@ -1,36 +1,37 @@
-"""`tuwen train` and `tuwen evaluate`. Neither needs a database or a server."""
+"""`tuwen train`. It needs no database or server."""
 
-import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import typer
 
+from tuwen.cli.inputs import DatasetPath, open_inputs
 from tuwen.cli.output import print_table
 from tuwen_models.errors import InputError, describe
 
 if TYPE_CHECKING:
-    from tuwen_training.datasets import Dataset
-    from tuwen_training.features import FeatureCache
-    from tuwen_training.progress import Reporter
+    from tuwen_models.bundle import Bundle
+
+C = TypeVar("C")
 
 train = typer.Typer(help="Train a model and write it as a bundle.", no_args_is_help=True)
 
-DatasetPath = Annotated[
-    Path, typer.Argument(help="A table, or a folder that holds captions.csv.", show_default=False)
-]
+Out = Annotated[Path, typer.Option(help="The bundle folder to create.")]
+Epochs = Annotated[int | None, typer.Option(help="By default, fitted to the data.")]
+Rate = Annotated[float | None, typer.Option(help="The highest learning rate.")]
+Restarts = Annotated[int | None, typer.Option(help="How often the rate restarts.")]
 
 
 @train.command("retrieval")
 def train_retrieval(
     dataset: DatasetPath,
-    out: Annotated[Path, typer.Option(help="The bundle folder to create.")],
+    out: Out,
     recipe: Annotated[Literal["paper"], typer.Option(help="VGG-16 and Word2Vec.")] = "paper",
     seed: int = 0,
-    epochs: Annotated[int | None, typer.Option(help="By default, fitted to the data.")] = None,
+    epochs: Epochs = None,
     batch_size: int | None = None,
-    rate: Annotated[float | None, typer.Option(help="The highest learning rate.")] = None,
-    restarts: Annotated[int | None, typer.Option(help="How often the rate restarts.")] = None,
+    rate: Rate = None,
+    restarts: Restarts = None,
     word2vec: Literal["skip-gram", "cbow"] = "skip-gram",
     word_vectors: Annotated[
         Path | None,
@@ -41,70 +42,71 @@ def train_retrieval(
 
     If it is interrupted, the same command goes on where it stopped.
     """
-    from pydantic import ValidationError
-
     from tuwen_training.retrieval import PaperConfig, train_paper
 
-    options: dict[str, Any] = {
-        "seed": seed,
-        "epochs": epochs,
-        "batch_size": batch_size,
-        "rate": rate,
-        "restarts": restarts,
-        "word2vec": word2vec,
-    }
+    loop = {"epochs": epochs, "batch_size": batch_size, "rate": rate, "restarts": restarts}
+    config = _configured(PaperConfig, seed=seed, word2vec=word2vec, **loop)
+    data, features, _, reporter = open_inputs(dataset)
+    _report(train_paper(data, out, config, features, reporter, word_vectors), out)
+
+
+@train.command("vqa")
+def train_vqa(
+    dataset: DatasetPath,
+    out: Out,
+    recipe: Annotated[
+        Literal["adapt", "paper"],
+        typer.Option(help="adapt: a head on BLIP. paper: stacked attention over VGG-16."),
+    ] = "adapt",
+    seed: int = 0,
+    epochs: Epochs = None,
+    batch_size: int | None = None,
+    rate: Rate = None,
+    restarts: Restarts = None,
+    answers: Annotated[
+        int | None, typer.Option(help="How many of the commonest to learn. By default, 1000.")
+    ] = None,
+    question_model: Annotated[
+        Literal["cnn", "lstm"] | None, typer.Option(help="For `paper`. By default, cnn.")
+    ] = None,
+    layers: Annotated[
+        int | None, typer.Option(help="Attention layers, for `paper`. By default, 2.")
+    ] = None,
+) -> None:
+    """Learn to answer questions about photos, beside a baseline that sees only the question.
+
+    If it is interrupted, the same command goes on where it stopped.
+    """
+    from tuwen_training.vqa_adapt import AdaptConfig, train_adapt
+    from tuwen_training.vqa_paper import AttentionConfig, train_attention
+
+    loop = {"epochs": epochs, "batch_size": batch_size, "rate": rate, "restarts": restarts}
+    shared = {"seed": seed, "answers": answers, **loop}
+    if recipe == "paper":
+        paper = _configured(AttentionConfig, question_model=question_model, layers=layers, **shared)
+        data, _, regions, reporter = open_inputs(dataset)
+        _report(train_attention(data, out, paper, regions, reporter), out)
+    elif question_model is not None or layers is not None:
+        raise InputError("bad_option", "--question-model and --layers need --recipe paper.")
+    else:
+        adapt = _configured(AdaptConfig, **shared)
+        data, features, regions, reporter = open_inputs(dataset)
+        _report(train_adapt(data, out, adapt, regions, features, reporter), out)
+
+
+def _configured(config: type[C], **options: Any) -> C:
+    from pydantic import ValidationError
+
     try:
-        config = PaperConfig(**{name: v for name, v in options.items() if v is not None})
+        return config(**{name: value for name, value in options.items() if value is not None})
     except ValidationError as error:
         raise InputError("bad_option", f"{describe(error.errors())}.") from None
-    data, cache, reporter = _inputs(dataset)
-    bundle = train_paper(data, out, config, cache, reporter, word_vectors)
+
+
+def _report(bundle: "Bundle", out: Path) -> None:
     curves = bundle.manifest.curves
     print(
         f"Wrote {bundle.id} to {out}. Epoch {curves.best_epoch} of {len(curves.epochs)} was best; "
         "on the validation photos:"
     )
-    _print_figures(bundle.manifest.metrics)
-
-
-def evaluate_model(
-    model: Annotated[str, typer.Argument(help="A bundle folder, an added id, or `pretrained`.")],
-    dataset: DatasetPath,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
-    split: Annotated[Literal["test", "val"], typer.Option(help="Tune on `val`.")] = "test",
-) -> None:
-    """Score a model: class mAP and exact-pair recall, in both directions.
-
-    A data set without splits is scored whole. Photos that the model trained on are left out.
-    """
-    from tuwen.settings import read_settings
-    from tuwen_models.bundle import read_bundle
-    from tuwen_models.spaces import PRETRAINED, pretrained_space, trained_space
-    from tuwen_training.evaluation import evaluate
-
-    added = read_settings().models_dir / model
-    folder = added if added.exists() and not Path(model).exists() else Path(model)
-    space = pretrained_space() if model == PRETRAINED else trained_space(read_bundle(folder))
-    figures = evaluate(space, *_inputs(dataset), split)
-    if as_json:
-        print(json.dumps({"model": space.id, **figures}))
-    else:
-        _print_figures(figures)
-
-
-def _inputs(path: Path) -> tuple["Dataset", "FeatureCache", "Reporter"]:
-    from tuwen.settings import read_settings
-    from tuwen_training.datasets import read_dataset
-    from tuwen_training.features import FeatureCache
-    from tuwen_training.progress import Reporter
-
-    dataset, reporter = read_dataset(path), Reporter()
-    for problem in dataset.problems:
-        reporter.note(f"Left out {problem}")
-    for warning in dataset.label_warnings():
-        reporter.note(warning)
-    return dataset, FeatureCache(read_settings().feature_cache), reporter
-
-
-def _print_figures(figures: dict[str, Any]) -> None:
-    print_table(("figure", "value"), figures.items())
+    print_table(("figure", "value"), bundle.manifest.metrics.items())

@@ -23,14 +23,18 @@ _HEADER_WITHIN_ROWS = 20
 
 def read_rows(path: Path) -> Iterator[tuple[int, Row]]:
     """Each row that is not empty, with the line on which it starts."""
+    text = read_text(path, save_as='"CSV UTF-8"')
+    return _json_rows(text) if path.suffix.lower() == ".jsonl" else _delimited_rows(path, text)
+
+
+def read_text(path: Path, save_as: str = "UTF-8") -> str:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(
-            "bad_table", f'{path}, line {line}: the text is not UTF-8. Save it as "CSV UTF-8".'
+            "bad_table", f"{path}, line {line}: the text is not UTF-8. Save it as {save_as}."
         ) from None
-    return _json_rows(text) if path.suffix.lower() == ".jsonl" else _delimited_rows(path, text)
 
 
 def _column(name: str) -> str:

@@ -1,0 +1,37 @@
+"""What training and evaluation both start from."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from tuwen_training.datasets import Dataset
+    from tuwen_training.features import FeatureCache
+    from tuwen_training.progress import Reporter
+    from tuwen_training.regions import RegionCache
+
+DatasetPath = Annotated[
+    Path,
+    typer.Argument(
+        help="A table, or a folder that holds captions.csv, VQA's JSON or DAQUAR.",
+        show_default=False,
+    ),
+]
+
+
+def open_inputs(path: Path) -> tuple["Dataset", "FeatureCache", "RegionCache", "Reporter"]:
+    from tuwen.settings import read_settings
+    from tuwen_training.features import FeatureCache
+    from tuwen_training.progress import Reporter
+    from tuwen_training.readers import read_dataset
+    from tuwen_training.regions import RegionCache
+
+    dataset, reporter = read_dataset(path), Reporter()
+    for problem in dataset.problems:
+        reporter.note(f"Left out {problem}")
+    for warning in dataset.label_warnings():
+        reporter.note(warning)
+    settings = read_settings()
+    regions = RegionCache(settings.region_cache, settings.region_cache_bytes)
+    return dataset, FeatureCache(settings.feature_cache), regions, reporter

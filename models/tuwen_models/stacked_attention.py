@@ -1,0 +1,137 @@
+"""Stacked attention networks (Yang et al. 2016), as Li and Lü train them."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import torch
+from pydantic import BaseModel, Field
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from tuwen_models.vgg import REGION_WIDTH
+from tuwen_models.words import PADDING
+
+QuestionModel = Literal["cnn", "lstm"]
+
+
+class AttentionShape(BaseModel, frozen=True, extra="forbid"):
+    words: int
+    answers: int
+    question_model: QuestionModel = "cnn"
+    layers: int = Field(2, ge=0, description="With none, the network never sees the photo.")
+    word_width: int = 500
+    filters: tuple[int, ...] = (128, 256, 256)  # of width 1, 2, 3. Their sum is the query's width.
+    attention_width: int = 512
+
+
+class Scene(NamedTuple):
+    """All the work on one photo that does not depend on the question."""
+
+    regions: Tensor  # cells, query width
+    keys: tuple[Tensor, ...]  # for each layer: cells, attention width
+
+
+class StackedAttentionNet(nn.Module):
+    region_mean: Tensor
+    region_scale: Tensor
+
+    def __init__(self, shape: AttentionShape, dropout: float = 0.0) -> None:
+        super().__init__()
+        width = sum(shape.filters)
+        self.words = nn.Embedding(shape.words + 1, shape.word_width, padding_idx=PADDING)
+        self.question = (_Cnn if shape.question_model == "cnn" else _Lstm)(shape)
+        self.regions = nn.Linear(REGION_WIDTH, width) if shape.layers else nn.Identity()
+        self._layers = [_AttentionLayer(width, shape.attention_width) for _ in range(shape.layers)]
+        self.layers = nn.ModuleList(self._layers)
+        self.classifier = nn.Linear(width, shape.answers)
+        self.dropout = nn.Dropout(dropout)
+        self.register_buffer("region_mean", torch.zeros(REGION_WIDTH))
+        self.register_buffer("region_scale", torch.ones(REGION_WIDTH))
+
+    def standardised(self, regions: Tensor) -> Tensor:
+        """`regions` is VGG's: photos, cells, 512."""
+        return condition(regions).sub_(self.region_mean).mul_(self.region_scale)
+
+    def look(self, features: Tensor) -> list[Scene]:
+        regions = self.regions(features).tanh()
+        keys = [layer.keys(regions) for layer in self._layers]
+        return [Scene(cells, tuple(own)) for cells, *own in zip(regions, *keys, strict=True)]
+
+    def forward(
+        self, ids: Tensor, scenes: Sequence[Scene] = (), counts: Sequence[int] = ()
+    ) -> tuple[Tensor, list[Tensor]]:
+        """The answers' logits, and each layer's attention (questions, cells).
+
+        The first `counts[0]` questions are about the first scene, and so on.
+        """
+        query = self.question(self.words, ids)
+        attention = []
+        for step, layer in enumerate(self._layers):
+            parts = zip(scenes, layer.query(query).split(list(counts)), strict=True)
+            weights = [layer(scene.keys[step], asked) for scene, asked in parts]
+            seen = [own @ scene.regions for own, scene in zip(weights, scenes, strict=True)]
+            query = query + torch.cat(seen)
+            attention.append(torch.cat(weights))
+        return self.classifier(self.dropout(query)), attention
+
+
+def condition(features: Tensor) -> Tensor:
+    """VGG's activations vary widely among cells, and the strongest would saturate the tanh."""
+    return F.normalize(features.float().sqrt(), dim=-1)
+
+
+class _AttentionLayer(nn.Module):
+    """p = softmax(w·tanh(W_I·regions + W_Q·query))."""
+
+    def __init__(self, width: int, attention_width: int) -> None:
+        super().__init__()
+        self.keys = nn.Linear(width, attention_width, bias=False)
+        self.query = nn.Linear(width, attention_width)
+        self.score = nn.Linear(attention_width, 1, bias=False)
+
+    def forward(self, keys: Tensor, asked: Tensor) -> Tensor:
+        weights: Tensor = self.score((keys + asked[:, None]).tanh_())[..., 0].float().softmax(-1)
+        return weights
+
+
+class _Cnn(nn.Module):
+    """Convolutions of each width, tanh, and the maximum over time.
+
+    A batch repeats its words, so each distinct word is multiplied by each filter column once.
+    """
+
+    def __init__(self, shape: AttentionShape) -> None:
+        super().__init__()
+        self._widths = range(1, len(shape.filters) + 1)
+        self._sizes = [shape.filters[width - 1] for width in self._widths for _ in range(width)]
+        self.filters = nn.Linear(shape.word_width, sum(self._sizes), bias=False)
+        self.bias = nn.Parameter(torch.zeros(sum(shape.filters)))
+
+    def forward(self, words: nn.Embedding, ids: Tensor) -> Tensor:
+        distinct, places = ids.unique(return_inverse=True)
+        columns = iter(self.filters(words(distinct)).float().split(self._sizes, 1))
+        windows = []
+        for width in self._widths:
+            window = F.embedding(places, next(columns))
+            for back in range(1, width):  # A window ends at each word.
+                window[:, back:] += F.embedding(places[:, :-back], next(columns))
+            windows.append(window)
+        past_end = torch.arange(ids.shape[1], device=ids.device) >= _lengths(ids)[:, None]
+        strongest = (
+            torch.cat(windows, -1).masked_fill(past_end[..., None], -torch.inf).max(1).values
+        )
+        return (strongest + self.bias).tanh()
+
+
+class _Lstm(nn.Module):
+    def __init__(self, shape: AttentionShape) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(shape.word_width, sum(shape.filters), batch_first=True)
+
+    def forward(self, words: nn.Embedding, ids: Tensor) -> Tensor:
+        last: Tensor = self.lstm(words(ids))[0][torch.arange(len(ids)), _lengths(ids) - 1]
+        return last
+
+
+def _lengths(ids: Tensor) -> Tensor:
+    return (ids != PADDING).sum(1).clamp(min=1)

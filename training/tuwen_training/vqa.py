@@ -1,0 +1,211 @@
+"""What both recipes for questions share: the data, the task on the loop, and the bundle."""
+
+import json
+from abc import ABC, abstractmethod
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from pydantic import BaseModel, Field
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
+
+from tuwen_models.answering import AnyAnswerer, answer_key
+from tuwen_models.bundle import Bundle, Curves, Manifest, check_free, write_bundle
+from tuwen_models.disk import content_hash
+from tuwen_models.encoders import RegionEncoder
+from tuwen_models.errors import InputError
+from tuwen_models.runtime import best_device, mixed_precision
+from tuwen_training.datasets import Dataset, Question
+from tuwen_training.features import Sample, distinct_samples
+from tuwen_training.loop import Checkpoint, LoopConfig, fit
+from tuwen_training.progress import Reporter
+from tuwen_training.regions import RegionCache
+from tuwen_training.splits import train_and_validation
+from tuwen_training.vqa_evaluation import predict, score_answers, single_answers
+
+UNKNOWN = -1  # in place of the number of an answer that the model cannot give
+SHARPNESSES = torch.logspace(-1, 1, 17, base=2)
+_AT_ONCE = 100
+
+
+class VqaConfig(LoopConfig, frozen=True):
+    max_gradient_norm: float = Field(1.0, gt=0)
+    answers: int = Field(1000, ge=2, description="How many of the commonest answers to learn.")
+
+
+class Examples:
+    """Questions in the order of their photos, each with the numbers of its right answers."""
+
+    def __init__(self, samples: list[Sample], answers: list[str], learnable_only: bool) -> None:
+        numbers = {answer_key(answer): number for number, answer in enumerate(answers)}
+        self.samples = samples
+        self.questions: list[Question] = []
+        photos, targets = [], []
+        for photo, sample in enumerate(samples):
+            for question in sample.questions:
+                keys = map(answer_key, question.right_answers)
+                known = [numbers[key] for key in keys if key in numbers]
+                if known or not learnable_only:
+                    self.questions.append(question)
+                    photos.append(photo)
+                    targets.append(torch.tensor(known or [UNKNOWN]))
+        self.photos = torch.tensor(photos)
+        self.targets = pad_sequence(targets, batch_first=True, padding_value=UNKNOWN)
+
+
+class QuestionTask(ABC):
+    """Cross entropy over the answers. Where several are right, they share the target."""
+
+    def __init__(self, network: nn.Module, train: Examples, validation: Examples) -> None:
+        self.device = best_device()
+        self.network, self.examples = network.to(self.device), len(train.questions)
+        self.train, self.validation = train, validation
+
+    @abstractmethod
+    def logits(self, part: Examples, batch: Tensor) -> Tensor: ...
+
+    def order(self) -> Tensor:
+        return torch.randperm(self.examples)
+
+    def loss(self, batch: Tensor) -> dict[str, Tensor]:
+        with mixed_precision(self.device):
+            logits = self.logits(self.train, batch).float()
+        targets = self.train.targets[batch].to(self.device)
+        right = (targets != UNKNOWN).float()
+        shares = right / right.sum(1, keepdim=True)
+        wanted = torch.zeros_like(logits).scatter_add(1, targets.clamp(min=0), shares)
+        return {"loss": F.cross_entropy(logits, wanted)}
+
+    def validate(self) -> float:
+        """The right answer's mean reciprocal rank, which is steadier than accuracy. The mean
+        probability that it gets breaks ties, as they are common on a few easy questions."""
+        probabilities, targets = self.validation_logits().softmax(1), self.validation.targets[:, :1]
+        own = probabilities.gather(1, targets.clamp(min=0))
+        ranks = (probabilities >= own).sum(1, keepdim=True)
+        return float(((0.99 / ranks + 0.01 * own) * (targets != UNKNOWN)).mean())
+
+    @torch.no_grad()
+    def validation_logits(self) -> Tensor:
+        batches = torch.arange(len(self.validation.questions)).split(_AT_ONCE)
+        with mixed_precision(self.device):
+            return torch.cat([self.logits(self.validation, b).float().cpu() for b in batches])
+
+
+@dataclass
+class Run:
+    """One training run, from a data set to a bundle in `out`."""
+
+    out: Path
+    config: VqaConfig
+    backbone: RegionEncoder
+    cache: RegionCache
+    reporter: Reporter
+    _checkpoints: list[Path] = field(default_factory=list)
+
+    def prepare(self, dataset: Dataset, review: Callable[[str], object]) -> None:
+        """Choose the photos and answers, and store the photos' regions."""
+        check_free(self.out)
+        self.out = self.out.resolve()
+        self.out.parent.mkdir(parents=True, exist_ok=True)
+        # Test photos are hashed too, so that a copy of one under another name stays out.
+        samples = [s for s in distinct_samples(dataset.photos, self.reporter) if s.split != "test"]
+        for sample in samples:
+            sample.labels = []  # They must not steer the choice of validation photos.
+            sample.questions = [q for q in sample.questions if self._usable(q, review)]
+        samples = [sample for sample in samples if sample.questions]
+        self._split(samples)  # Refuse before the slow part.
+        self._split(self.cache.fill(self.backbone, samples, self.reporter))
+        self.reporter.note(
+            f"Training on {len(self.train.questions)} questions about {len(self.train.samples)} "
+            f"photos, with {len(self.answers)} answers, validating on "
+            f"{len(self.validation.questions)} about {len(self.validation.samples)}, "
+            f"on {best_device()}."
+        )
+
+    def fit(self, task: QuestionTask, title: str) -> Curves:
+        """Each network has its own checkpoint, which stays until the bundle is written."""
+        parts = (self.train, self.validation)
+        data = [[(q.text, q.answer) for q in part.questions] for part in parts]
+        photos = [[(s.hash, len(s.questions)) for s in part.samples] for part in parts]
+        run = json.dumps([self.config.model_dump(), self.backbone.fingerprint, data, photos])
+        path = self.out.with_name(f"{self.out.name}.{len(self._checkpoints)}.checkpoint")
+        self._checkpoints.append(path)
+        return fit(task, self.config, Checkpoint(path, content_hash(run)), self.reporter, title)
+
+    def finish(
+        self,
+        recipe: Literal["paper", "adapt"],
+        model: AnyAnswerer,
+        networks: nn.Module,
+        shape: BaseModel,
+        curves: Curves,
+        vocabulary: list[str],
+    ) -> Bundle:
+        """Score the model on validation as it will be served, and write it."""
+        networks.cpu().eval()
+        validation = self.validation.samples
+        metrics: dict[str, Any] = score_answers(
+            predict(model, validation, self.cache, self.reporter)
+        )
+        manifest = Manifest(
+            task="vqa",
+            recipe=recipe,
+            architecture=shape.model_dump(),
+            preprocessing={"images": self.backbone.identity},
+            config=self.config.model_dump() | {"device": best_device().type},
+            metrics=metrics | {"photos": len(validation)},
+            labels=self.answers,
+            curves=curves,
+            vocabulary=vocabulary,
+            trained_on=[sample.hash for sample in self.train.samples],
+            validated_on=[sample.hash for sample in validation],
+        )
+        bundle = write_bundle(self.out, manifest, networks.state_dict())
+        for path in self._checkpoints:
+            path.unlink(missing_ok=True)
+        return bundle
+
+    def _usable(self, question: Question, review: Callable[[str], object]) -> bool:
+        try:
+            review(question.text)
+        except InputError as error:
+            self.reporter.note(f"Left out {question.where}: {error}")
+            return False
+        return question.answer is not None
+
+    def _split(self, samples: list[Sample]) -> None:
+        train, validation = train_and_validation(samples)
+        validation = single_answers(validation)
+        self.answers = _commonest_answers(train, self.config.answers)
+        if len(self.answers) < 2 or not validation:
+            raise InputError(
+                "too_little_data",
+                "Training needs photos with a `question` and an `answer`: some to train on, with "
+                "at least 2 different answers, and another to validate on. Outside the test split "
+                f"there are {len(train)} to train on, with {len(self.answers)} answers, and "
+                f"{len(validation)} to validate on.",
+            )
+        self.train = Examples(train, self.answers, learnable_only=True)
+        self.validation = Examples(validation, self.answers, learnable_only=False)
+
+
+def calibration_error(probabilities: Tensor, targets: Tensor) -> float:
+    """The Brier score, less a constant. It allows for right answers that are not in the list."""
+    right = probabilities.gather(1, targets[:, :1].clamp(min=0)) * (targets[:, :1] != UNKNOWN)
+    return float((probabilities.square().sum(1, keepdim=True) - 2 * right).mean())
+
+
+def _commonest_answers(samples: list[Sample], count: int) -> list[str]:
+    """Each in its commonest spelling."""
+    spellings: dict[str, Counter[str]] = defaultdict(Counter)
+    for sample in samples:
+        for question in sample.questions:
+            for answer in question.right_answers:
+                spellings[answer_key(answer)][answer] += 1
+    commonest = sorted(spellings.values(), key=lambda counts: -counts.total())[:count]
+    return [counts.most_common(1)[0][0] for counts in commonest]

@@ -1,0 +1,175 @@
+"""The `adapt` recipe for questions: a head on BLIP's stored states, blended with its answers."""
+
+import itertools
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn import functional as F
+
+from tuwen_models.adapted import AdaptedAnswerer, Head, HeadPair, HeadShape
+from tuwen_models.answering import Ranking, answer_key, plain_question
+from tuwen_models.blip import SUMMARY, Blip, pretrained_answerer
+from tuwen_models.blip_network import Memory, output_layer
+from tuwen_models.bundle import Bundle, Curves
+from tuwen_models.disk import content_hash
+from tuwen_training.datasets import Dataset
+from tuwen_training.features import FeatureCache
+from tuwen_training.progress import Reporter
+from tuwen_training.regions import RegionCache
+from tuwen_training.vqa import (
+    SHARPNESSES,
+    UNKNOWN,
+    Examples,
+    QuestionTask,
+    Run,
+    VqaConfig,
+    calibration_error,
+)
+from tuwen_training.vqa_evaluation import in_batches
+
+DIRECTIONS = 256
+USUAL_SHARE = 0.98  # of validation questions on which the head has its full say
+TRUSTS = (0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)  # BLIP always keeps a voice.
+BLANK = "blank"  # in place of a photo's content hash
+
+
+class AdaptConfig(VqaConfig, frozen=True):
+    """The defaults were chosen on a quarter of DAQUAR's training photos."""
+
+    rate: float = Field(0.07, gt=0)
+    weight_decay: float = Field(0.0005, ge=0)
+    dropout: float = Field(0.5, ge=0, lt=1)
+
+
+class HeadTask(QuestionTask):
+    network: Head
+
+    def __init__(self, head: Head, run: Run, summaries: dict[Examples, Tensor]) -> None:
+        super().__init__(head, run.train, run.validation)
+        self._summaries = summaries
+
+    def logits(self, part: Examples, batch: Tensor) -> Tensor:
+        logits: Tensor = self.network(self._summaries[part][batch].to(self.device))
+        return logits
+
+
+def train_adapt(
+    dataset: Dataset,
+    out: Path,
+    config: AdaptConfig,
+    cache: RegionCache,
+    features: FeatureCache,
+    reporter: Reporter,
+) -> Bundle:
+    blip = pretrained_answerer()
+    run = Run(out, config, blip.images, cache, reporter)
+    run.prepare(dataset, blip.review)
+    blip.load()  # Loading draws random numbers.
+    directions = min(DIRECTIONS, max(1, len(run.train.questions) // 2))
+    shape = HeadShape(answers=len(run.answers), directions=directions)
+    torch.manual_seed(config.seed)
+    heads = HeadPair(shape, config.dropout)
+    curves = _train_head(heads.sighted, run, blip, features, blind=False)
+    _train_head(heads.blind, run, blip, features, blind=True)
+    return run.finish("adapt", AdaptedAnswerer(blip, heads, run.answers), heads, shape, curves, [])
+
+
+def _train_head(head: Head, run: Run, blip: Blip, features: FeatureCache, blind: bool) -> Curves:
+    def look(photo: str) -> Memory:
+        return blip.blank if photo == BLANK else blip.look(run.cache.read(blip.images, photo))
+
+    def asked(part: Examples) -> list[tuple[str, str]]:
+        photos = (BLANK if blind else part.samples[n].hash for n in part.photos.tolist())
+        return [(photo, q.text) for photo, q in zip(photos, part.questions, strict=True)]
+
+    without = " without photos" * blind
+    train = _summaries(blip, asked(run.train), look, features, run.reporter, f"Reading{without}")
+    # BLIP's own answers are needed here too, and those are not stored.
+    readings = []
+    with run.reporter.bar(
+        f"Reading{without} for validation", len(run.validation.photos)
+    ) as advance:
+        for photo, pairs in itertools.groupby(asked(run.validation), key=lambda pair: pair[0]):
+            seen = look(photo)
+            for batch in in_batches([text for _, text in pairs]):
+                readings += blip.read(seen, batch)
+                advance(len(batch), "")
+    validation = torch.stack([reading.summary for reading in readings])
+
+    _start(head, blip, run, train)
+    head.usual_novelty = head.novelty(validation).quantile(USUAL_SHARE).clamp(min=1e-4)
+    task = HeadTask(head, run, {run.train: train, run.validation: validation})
+    curves = run.fit(task, f"Training{without}")
+    _fit_blend(head, task.validation_logits(), [each.answers for each in readings], run)
+    return curves
+
+
+def _summaries(
+    blip: Blip,
+    asked: list[tuple[str, str]],
+    look: Callable[[str], Memory],
+    features: FeatureCache,
+    reporter: Reporter,
+    title: str,
+) -> Tensor:
+    """For each photo and question. They are stored, so a later run reads only new questions."""
+    fingerprint = content_hash(f"{blip.images.identity} {SUMMARY}")[:16]
+    keys = {pair: content_hash(f"{pair[0]} {plain_question(pair[1])}") for pair in asked}
+    found = features.get(fingerprint, keys.values())
+    missing = [pair for pair, key in keys.items() if key not in found]
+    with reporter.bar(title, len(keys), done=len(keys) - len(missing)) as advance:
+        for photo, pairs in itertools.groupby(missing, key=lambda pair: pair[0]):
+            seen = look(photo)
+            for batch in in_batches([text for _, text in pairs]):
+                readings = zip(batch, blip.read(seen, batch, spell=False), strict=True)
+                new = {keys[photo, text]: reading.summary.numpy() for text, reading in readings}
+                features.put(fingerprint, new)
+                found |= new
+                advance(len(batch), "")
+    return torch.from_numpy(np.stack([found[keys[pair]] for pair in asked]))
+
+
+@torch.no_grad()
+def _start(head: Head, blip: Blip, run: Run, summaries: Tensor) -> None:
+    """Set what the head knows before training: the summaries' shape, and BLIP's view of answers."""
+    variance = summaries.var(0, correction=0)
+    head.mean[:] = summaries.mean(0)
+    head.scale[:] = (variance + 0.01 * variance.mean() + 1e-6).rsqrt()
+    torch.manual_seed(run.config.seed)
+    head.directions[:] = torch.svd_lowrank(
+        head.standardised(summaries), head.directions.shape[1], 4
+    )[2]
+
+    rows, biases = output_layer()
+    tokens = [blip.tokens(answer_key(answer)) for answer in run.answers]
+    ends = torch.tensor([(own[0], own[-1]) for own in tokens]).T
+    head.token_rows[:], head.token_biases[:] = rows[ends], biases[ends]
+    meanings = torch.stack([rows[own].mean(0) for own in tokens])
+    head.meanings[:] = F.normalize(meanings - meanings.mean(0))
+    counts = run.train.targets[run.train.targets != UNKNOWN].bincount(minlength=len(tokens))
+    head.by_answer.bias[:] = 0.5 * counts.log()
+
+
+def _fit_blend(head: Head, logits: Tensor, rankings: list[Ranking], run: Run) -> None:
+    """Choose the head's sharpness and weight so that the blend is calibrated on validation."""
+    numbers = {answer_key(answer): number for number, answer in enumerate(run.answers)}
+    # Further columns hold BLIP's answers that the head cannot give, which may be the right ones.
+    columns, extra = len(numbers), max(map(len, rankings))
+    pretrained, targets = torch.zeros(len(logits), columns + extra), run.validation.targets.clone()
+    for row, (ranking, question) in enumerate(zip(rankings, run.validation.questions, strict=True)):
+        for rank, (answer, confidence) in enumerate(ranking):
+            column = numbers.get(answer_key(answer), columns + rank)
+            pretrained[row, column] = confidence
+            if answer_key(answer) == answer_key(question.answer or ""):
+                targets[row, 0] = column
+
+    def error(sharpness: float, trust: float) -> float:
+        trained = F.pad((logits * sharpness).softmax(1), (0, extra))
+        return calibration_error(trust * trained + (1 - trust) * pretrained, targets)
+
+    best = min(itertools.product(SHARPNESSES.tolist(), TRUSTS), key=lambda pair: error(*pair))
+    head.sharpness, head.trust = map(torch.tensor, best)

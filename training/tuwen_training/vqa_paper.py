@@ -1,0 +1,151 @@
+"""The `paper` recipe for questions: stacked attention over VGG's regions, under restart SGD."""
+
+import math
+from pathlib import Path
+from typing import ClassVar
+
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from tuwen_models.answering import plain_question
+from tuwen_models.attention_answerer import AttentionAnswerer, AttentionPair
+from tuwen_models.bundle import Bundle
+from tuwen_models.errors import InputError
+from tuwen_models.stacked_attention import (
+    AttentionShape,
+    QuestionModel,
+    StackedAttentionNet,
+    condition,
+)
+from tuwen_models.vgg import REGION_WIDTH, VggRegions
+from tuwen_models.words import Vocabulary, split_stems
+from tuwen_training.datasets import Dataset
+from tuwen_training.progress import Reporter
+from tuwen_training.regions import RegionCache
+from tuwen_training.vqa import (
+    SHARPNESSES,
+    Examples,
+    QuestionTask,
+    Run,
+    VqaConfig,
+    calibration_error,
+)
+from tuwen_training.word_batches import drop_words, trimmed
+
+# The paper has twice the filters for VQA v1 that it has for DAQUAR.
+LARGE_FROM_QUESTIONS = 50_000
+SMALL_FILTERS, LARGE_FILTERS = (128, 256, 256), (256, 512, 512)
+STATISTICS_FROM_PHOTOS = 2000
+
+
+class AttentionConfig(VqaConfig, frozen=True):
+    """The defaults were chosen on a quarter of DAQUAR's training photos."""
+
+    least_epochs: ClassVar[int] = 50
+
+    rate: float = Field(0.3, gt=0)
+    weight_decay: float = Field(0.001, ge=0)
+    question_model: QuestionModel = "cnn"
+    layers: int = Field(2, ge=1, le=8)
+    dropout: float = Field(0.4, ge=0, lt=1)
+    word_dropout: float = Field(0.1, ge=0, lt=1)
+    channel_dropout: float = Field(0.5, ge=0, lt=1)
+    cell_dropout: float = Field(0.75, ge=0, lt=1)
+    photo_spread: float = Field(1.5, gt=0, description="Of photos' mean regions, once scaled.")
+    photo_noise: float = Field(1.0, ge=0, description="As a multiple of that spread.")
+    groups_per_photo: int = Field(2, gt=0, description="Its questions go to this many batches.")
+
+
+class AttentionTask(QuestionTask):
+    network: StackedAttentionNet
+
+    def __init__(
+        self, network: StackedAttentionNet, run: Run, config: AttentionConfig, words: Vocabulary
+    ) -> None:
+        super().__init__(network, run.train, run.validation)
+        self._run, self._config = run, config
+        self._ids = {
+            part: pad_sequence(
+                [words.ids(plain_question(q.text)) for q in part.questions], batch_first=True
+            )
+            for part in (run.train, run.validation)
+        }
+
+    def order(self) -> Tensor:
+        """Questions about one photo stay together, so that they share its work."""
+        each = self._config.groups_per_photo
+        groups = self.train.photos * each + torch.randint(each, (self.examples,))
+        return torch.randperm(len(self.train.samples) * each)[groups].argsort(stable=True)
+
+    def logits(self, part: Examples, batch: Tensor) -> Tensor:
+        network, config = self.network, self._config
+        ids = drop_words(self._ids[part][batch], config.word_dropout * network.training)
+        scenes, counts = [], []
+        if network.layers:
+            photos, shared = part.photos[batch].unique_consecutive(return_counts=True)
+            keys = [part.samples[photo].hash for photo in photos.tolist()]
+            regions = self._run.cache.stack(self._run.backbone, keys)
+            if network.training:
+                cells = regions.shape[1]
+                kept = torch.randperm(cells)[: math.ceil(cells * (1 - config.cell_dropout))]
+                regions = regions[:, kept]
+            features = network.standardised(regions.to(self.device))
+            scenes = network.look(self._disturbed(features) if network.training else features)
+            counts = shared.tolist()
+        logits: Tensor = network(trimmed(ids).to(self.device), scenes, counts)[0]
+        return logits
+
+    def _disturbed(self, features: Tensor) -> Tensor:
+        """So that no photo is learnt by heart. The noise is the same in all of a photo's cells,
+        since attention would average any other away."""
+        config, ones = self._config, torch.ones_like(features[:, :1])
+        noise = config.photo_noise * config.photo_spread / math.sqrt(REGION_WIDTH)
+        kept = torch.dropout(ones, config.channel_dropout, train=True)
+        return torch.addcmul(torch.randn_like(ones) * noise, features, kept)
+
+
+def train_attention(
+    dataset: Dataset, out: Path, config: AttentionConfig, cache: RegionCache, reporter: Reporter
+) -> Bundle:
+    run = Run(out, config, VggRegions(), cache, reporter)
+    run.prepare(dataset, _needs_words)
+    questions = run.train.questions
+    stems = {stem for q in questions for stem in split_stems(plain_question(q.text))}
+    words = Vocabulary(sorted(stems))
+    shape = AttentionShape(
+        words=len(stems),
+        answers=len(run.answers),
+        question_model=config.question_model,
+        layers=config.layers,
+        filters=LARGE_FILTERS if len(questions) >= LARGE_FROM_QUESTIONS else SMALL_FILTERS,
+    )
+    torch.manual_seed(config.seed)
+    networks = AttentionPair(shape, config.dropout)
+    _fit_scale(networks.sighted, run, config.photo_spread)
+
+    task = AttentionTask(networks.sighted, run, config, words)
+    curves = run.fit(task, "Training")
+    logits, targets = task.validation_logits(), run.validation.targets
+    networks.sharpness = min(
+        SHARPNESSES, key=lambda scale: calibration_error((logits * scale).softmax(1), targets)
+    ).clone()
+    run.fit(AttentionTask(networks.blind, run, config, words), "Training without photos")
+    model = AttentionAnswerer(networks, words, run.answers)
+    return run.finish("paper", model, networks, shape, curves, words.words)
+
+
+def _needs_words(question: str) -> None:
+    if not split_stems(question):
+        raise InputError("bad_row", "The question holds no word.")
+
+
+def _fit_scale(network: StackedAttentionNet, run: Run, spread: float) -> None:
+    """Centre each channel, and give all the same spread among photos."""
+    keys = sorted(sample.hash for sample in run.train.samples)[:STATISTICS_FROM_PHOTOS]
+    means = torch.cat([condition(run.cache.stack(run.backbone, [key])).mean(1) for key in keys])
+    variance = means.var(0, correction=0)
+    network.region_mean[:] = means.mean(0)
+    floor = 0.1 * variance.mean() + 1e-6
+    network.region_scale[:] = spread / (REGION_WIDTH * (variance + floor)).sqrt()
