@@ -95,7 +95,10 @@ def scenes(tmp_path_factory):
 @pytest.fixture(scope="session")
 def attention_folder(tmp_path_factory, scenes, regions, quiet):
     folder = tmp_path_factory.mktemp("trained") / "attention"
-    train_attention(read_dataset(scenes), folder, AttentionConfig(epochs=80), regions, quiet)
+    # Scenes this clean need no noise, and without it they take a quarter of the epochs.
+    noise = {"channel_dropout": 0, "photo_noise": 0, "word_dropout": 0, "dropout": 0.1}
+    config = AttentionConfig(epochs=100, cell_dropout=0.75, **noise)
+    train_attention(read_dataset(scenes), folder, config, regions, quiet)
     return folder
 
 

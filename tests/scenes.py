@@ -8,16 +8,18 @@ from PIL import Image, ImageDraw
 from tests.support import SHAPES, shape, write_table
 
 SIDES = {"circle": 60, "square": 4, "triangle": 3}
-COLOURS = ("red", "green", "blue")
+COLOURS = ("red", "green", "blue", "orange")
 PART_NUMBERS = {"circle": "KX-200", "square": "Flansch Ø12", "triangle": "楔子"}
 
 
 def scene(seed):
-    """Each shape and colour once, in three of the quarters. Only looking tells which goes where."""
+    """Two shapes in two colours. Only looking at the right one tells which colour is its own."""
     chance = random.Random(seed)
     image = Image.new("RGB", (448, 336), "white")
-    quarters = chance.sample([(0, 0), (0, 1), (1, 0), (1, 1)], 3)
-    objects = list(zip(SIDES, chance.sample(COLOURS, 3), quarters, strict=True))
+    quarters = chance.sample([(0, 0), (0, 1), (1, 0), (1, 1)], 2)
+    objects = list(
+        zip(chance.sample(list(SIDES), 2), chance.sample(COLOURS, 2), quarters, strict=True)
+    )
     for name, colour, (row, column) in objects:
         x, y = 112 + 224 * column + chance.randint(-25, 25), 84 + 168 * row + chance.randint(-9, 9)
         ImageDraw.Draw(image).regular_polygon((x, y, 62), SIDES[name], fill=colour)

@@ -30,7 +30,7 @@ MIN_PROBABILITY = 0.01
 # BLIP was trained with smoothed labels, so it gives a token that it is sure of this probability.
 SURE = 0.9
 START_QUESTION, START_ANSWER, END = 30523, 30522, 102
-GRID_LAYERS = (7, 8)
+GRID_LAYERS = (8, 9)  # from 0. These follow the question best; earlier ones look everywhere.
 # Stored summaries and trained heads depend on this, and on how a question is read.
 SUMMARY = "decoder's first state, encoder's first and mean state, mean state in layer 6"
 SUMMARY_WIDTH = 4 * WIDTH
@@ -218,7 +218,7 @@ def _summary(decoded: Tensor, layers: list[Tensor]) -> Tensor:
 def _grids(towers: TextTowers, seen: Memory, layers: list[Tensor]) -> NDArray[np.float32]:
     steps = []
     for layer in GRID_LAYERS:
-        cells = towers.encoder.cross_attention(layer, layers[layer], seen).mean((0, 1))[1:]
+        cells = towers.encoder.cross_attention(layer, layers[layer], seen)[1:]
         steps.append(cells / cells.sum())
     return torch.stack(steps).view(-1, SIDE // PATCH, SIDE // PATCH).cpu().numpy()
 

@@ -126,11 +126,16 @@ class TextStack(nn.Module):
         return [*inner, states]
 
     def cross_attention(self, layer: int, asking: Tensor, memory: Memory) -> Tensor:
-        """For one sequence: heads, its tokens, the memory's tokens."""
+        """How much one sequence takes from each of the memory's tokens.
+
+        The bare weights pile up on blank cells that pass nothing on, so each is multiplied by the
+        length of its value (Kobayashi et al. 2020).
+        """
+        keys, values = (part.float() for part in memory[layer])
         queries = _heads(self._blocks[layer].crossattention.query(asking)[None])
-        scores = queries.float() @ memory[layer][0].float().mT / queries.shape[-1] ** 0.5
-        weights: Tensor = scores[0].softmax(-1)
-        return weights
+        weights = (queries.float() @ keys.mT / queries.shape[-1] ** 0.5).softmax(-1)
+        taken: Tensor = (weights.mean(2) * values.norm(dim=-1)).mean((0, 1))
+        return taken
 
 
 class _ImageBlock(nn.Module):

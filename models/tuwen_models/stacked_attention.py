@@ -52,6 +52,12 @@ class StackedAttentionNet(nn.Module):
         """`regions` is VGG's: photos, cells, 512."""
         return condition(regions).sub_(self.region_mean).mul_(self.region_scale)
 
+    @torch.no_grad()
+    def centre_questions(self, ids: Tensor) -> None:
+        """Before training. A maximum is mostly positive, and that shared part slows SGD down."""
+        if isinstance(self.question, _Cnn):
+            self.question.bias[:] = -self.question.strongest(self.words, ids).mean(0)
+
     def look(self, features: Tensor) -> list[Scene]:
         regions = self.regions(features).tanh()
         keys = [layer.keys(regions) for layer in self._layers]
@@ -88,6 +94,11 @@ class _AttentionLayer(nn.Module):
         self.keys = nn.Linear(width, attention_width, bias=False)
         self.query = nn.Linear(width, attention_width)
         self.score = nn.Linear(attention_width, 1, bias=False)
+        # Near 0 the tanh is linear and the query cancels in the softmax. From torch's usual small
+        # weights, attention would therefore start blind to the question, and stay so.
+        with torch.no_grad():
+            for layer, gain in ((self.keys, 8), (self.query, 5), (self.score, 3)):
+                layer.weight.mul_(gain)
 
     def forward(self, keys: Tensor, asked: Tensor) -> Tensor:
         weights: Tensor = self.score((keys + asked[:, None]).tanh_())[..., 0].float().softmax(-1)
@@ -108,6 +119,9 @@ class _Cnn(nn.Module):
         self.bias = nn.Parameter(torch.zeros(sum(shape.filters)))
 
     def forward(self, words: nn.Embedding, ids: Tensor) -> Tensor:
+        return (self.strongest(words, ids) + self.bias).tanh()
+
+    def strongest(self, words: nn.Embedding, ids: Tensor) -> Tensor:
         distinct, places = ids.unique(return_inverse=True)
         columns = iter(self.filters(words(distinct)).float().split(self._sizes, 1))
         windows = []
@@ -117,10 +131,7 @@ class _Cnn(nn.Module):
                 window[:, back:] += F.embedding(places[:, :-back], next(columns))
             windows.append(window)
         past_end = torch.arange(ids.shape[1], device=ids.device) >= _lengths(ids)[:, None]
-        strongest = (
-            torch.cat(windows, -1).masked_fill(past_end[..., None], -torch.inf).max(1).values
-        )
-        return (strongest + self.bias).tanh()
+        return torch.cat(windows, -1).masked_fill(past_end[..., None], -torch.inf).max(1).values
 
 
 class _Lstm(nn.Module):

@@ -60,7 +60,7 @@ def test_a_reply_does_not_depend_on_its_batch_or_typing(blip, seen):
 
 def test_the_grid_lands_on_the_object_that_is_asked_about(blip):
     hits = []
-    for seed in range(3):
+    for seed in range(4):
         image, objects = scene(seed)
         texts, _, quarters = zip(*questions(objects), strict=True)
         replies = blip.ask(blip.look(blip.images.regions(image)), texts)

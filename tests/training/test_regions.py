@@ -31,9 +31,7 @@ def test_regions_are_stored_once_and_mapped(tmp_path, vgg, samples, quiet):
     assert (type(regions), regions.shape, regions.dtype) == (np.memmap, (196, 512), np.float16)
 
 
-def test_a_full_cache_drops_the_longest_unused_but_never_the_runs_own(
-    tmp_path, vgg, samples, quiet
-):
+def test_a_full_cache_drops_the_oldest_but_never_the_runs_own(tmp_path, vgg, samples, quiet):
     def stored():
         return {path.stem for path in cache.folder.rglob("*.npy")}
 

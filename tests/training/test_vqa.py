@@ -31,17 +31,17 @@ def test_trained_attention_lands_on_the_object_that_is_asked_about(attention):
             grids = attention.ask(seen, [question])[0].attention
             assert grids.shape == (2, 14, 14)
             shares.append([by_quarter(grid)[quarter] for grid in grids])
-    # By chance, a quarter holds a quarter of the attention, or a third if it holds an object.
-    assert np.mean(shares) > 0.6
+    # By chance, a quarter holds a quarter of the attention, or half if it holds an object.
+    assert np.mean(shares) > 0.7
     assert np.mean(np.mean(shares, 1) > 0.5) > 0.8
 
 
 def test_the_paper_recipe_answers_from_the_photo(attention, scenes, regions, quiet):
     figures, _ = evaluate_answers(attention, read_dataset(scenes), regions, quiet)
     shuffled, _ = evaluate_answers(attention, read_dataset(scenes), regions, quiet, "test", True)
-    assert (figures["photos"], figures["questions"]) == (8, 48)
+    assert (figures["photos"], figures["questions"]) == (8, 32)
     assert figures["accuracy"] > 0.85
-    assert max(figures["question_only_accuracy"], shuffled["accuracy"]) < 0.55
+    assert max(figures["question_only_accuracy"], shuffled["accuracy"]) < 0.6
 
 
 def test_it_restarts_and_never_sees_a_test_photo(attention_folder):

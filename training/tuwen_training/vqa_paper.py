@@ -37,7 +37,7 @@ from tuwen_training.word_batches import drop_words, trimmed
 # The paper has twice the filters for VQA v1 that it has for DAQUAR.
 LARGE_FROM_QUESTIONS = 50_000
 SMALL_FILTERS, LARGE_FILTERS = (128, 256, 256), (256, 512, 512)
-STATISTICS_FROM_PHOTOS = 2000
+STATISTICS_FROM = 2000  # photos or questions
 
 
 class AttentionConfig(VqaConfig, frozen=True):
@@ -72,6 +72,8 @@ class AttentionTask(QuestionTask):
             )
             for part in (run.train, run.validation)
         }
+        some = self._ids[run.train][:: math.ceil(self.examples / STATISTICS_FROM)]
+        network.centre_questions(some.to(self.device))
 
     def order(self) -> Tensor:
         """Questions about one photo stay together, so that they share its work."""
@@ -143,7 +145,7 @@ def _needs_words(question: str) -> None:
 
 def _fit_scale(network: StackedAttentionNet, run: Run, spread: float) -> None:
     """Centre each channel, and give all the same spread among photos."""
-    keys = sorted(sample.hash for sample in run.train.samples)[:STATISTICS_FROM_PHOTOS]
+    keys = sorted(sample.hash for sample in run.train.samples)[:STATISTICS_FROM]
     means = torch.cat([condition(run.cache.stack(run.backbone, [key])).mean(1) for key in keys])
     variance = means.var(0, correction=0)
     network.region_mean[:] = means.mean(0)
