@@ -10,8 +10,8 @@ from sqlalchemy import select
 from tuwen.database import Database
 from tuwen.schema import ModelVersion, State
 from tuwen_models.answerers import trained_answerer
-from tuwen_models.answering import AnyAnswerer
-from tuwen_models.blip import PRETRAINED_VQA, pretrained_answerer
+from tuwen_models.answering import PRETRAINED_VQA, AnyAnswerer
+from tuwen_models.blip import pretrained_answerer
 from tuwen_models.bundle import Bundle, read_bundle, write_bundle
 from tuwen_models.errors import InputError, NotFoundError
 from tuwen_models.spaces import PRETRAINED, SharedSpace, pretrained_space, trained_space
@@ -47,7 +47,7 @@ class Versions:
         )
         with self._database.read() as session:
             added = session.scalars(select(ModelVersion).order_by(ModelVersion.created_at))
-            return [*builtin, *added]
+            return sorted([*builtin, *added], key=lambda version: version.task)
 
     def task_of(self, model_id: str) -> str:
         for version in self.all():

@@ -1,6 +1,7 @@
 """The one interface to a model that answers questions about a photo."""
 
 import re
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from tuwen_models.encoders import RegionEncoder, Regions
 from tuwen_models.words import plain_text
 
+PRETRAINED_VQA = "pretrained-vqa"
 RANKED = 5  # answers in a reply, at most
 
 Ranking = list[tuple[str, float]]  # answers with their confidences, the best first
@@ -23,6 +25,12 @@ NUMBER_WORDS = {
         ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
     )
 }
+
+# DAQUAR ends nearly every question so, and people do not. "Is the sun in the image?" needs it.
+_IN_THE_IMAGE = re.compile(
+    r"^((?:what|which|where|who|how)\b.*)(?<! is)(?<! are)(?<! not)(?<!'s)(?<!n't)"
+    r" in (?:the|this) image\d*$"
+)
 
 
 @dataclass(frozen=True)
@@ -63,12 +71,15 @@ AnyAnswerer = Answerer[Any]
 
 
 def plain_question(question: str) -> str:
-    """Without what says nothing: case, spacing, the closing mark, and a last "in the image"."""
-    text = re.sub(r"\bimage\d+\b", "image", plain_text(question).replace("\u2019", "'"))
-    return re.sub(r"(?<! is)(?<! are)(?<!'s) in (the|this) image$", "", text.rstrip("?.! "))
+    """Without what says nothing: case, spacing, the closing mark, and a needless "in the image"."""
+    return _IN_THE_IMAGE.sub(r"\1", _plain(question).rstrip("?.! "))
 
 
 def answer_key(answer: str) -> str:
     """Answers are the same if they differ only in case, spacing, a full stop, or "two" for "2"."""
-    words = plain_text(answer.replace("_", " ")).removesuffix(".").split()
+    words = _plain(answer.replace("_", " ")).removesuffix(".").split()
     return " ".join(NUMBER_WORDS.get(word, word) for word in words) or answer
+
+
+def _plain(text: str) -> str:
+    return plain_text(unicodedata.normalize("NFKC", text).replace("\u2019", "'"))

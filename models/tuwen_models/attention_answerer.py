@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from tuwen_models.answering import RANKED, Answerer, Reply, plain_question
+from tuwen_models.answering import PRETRAINED_VQA, RANKED, Answerer, Reply, plain_question
 from tuwen_models.encoders import Regions
 from tuwen_models.stacked_attention import AttentionShape, Scene, StackedAttentionNet
 from tuwen_models.vgg import VggRegions
@@ -34,7 +34,7 @@ class AttentionAnswerer(Answerer[Scene]):
         self._networks, self._vocabulary, self._answers = networks, vocabulary, answers
 
     def review(self, question: str) -> list[str]:
-        return self._vocabulary.review(plain_question(question), "questions")
+        return self._vocabulary.review(plain_question(question), "questions", PRETRAINED_VQA)
 
     @torch.inference_mode()
     def look(self, regions: Regions) -> Scene:

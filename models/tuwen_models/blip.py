@@ -14,14 +14,20 @@ from PIL import Image
 from tokenizers import Encoding, Tokenizer
 from torch import Tensor, nn
 
-from tuwen_models.answering import RANKED, Answerer, Ranking, Reply, answer_key, plain_question
+from tuwen_models.answering import (
+    PRETRAINED_VQA,
+    RANKED,
+    Answerer,
+    Ranking,
+    Reply,
+    answer_key,
+    plain_question,
+)
 from tuwen_models.blip_network import PATCH, SIDE, WIDTH, ImageTower, Memory, TextTowers, pretrained
 from tuwen_models.encoders import RegionEncoder, Regions
 from tuwen_models.english import review_english
 from tuwen_models.hub import BLIP
 from tuwen_models.runtime import Runner, best_device, checked_runner, fastest_dtype
-
-PRETRAINED_VQA = "pretrained-vqa"
 
 MAX_QUESTION_TOKENS = 64
 MAX_ANSWER_TOKENS = 10

@@ -58,7 +58,10 @@ class Bundle:
     def id(self) -> str:
         """The same for every copy of a bundle."""
         manifest = self.manifest
-        digest = content_hash(json.dumps([manifest.checksums, manifest.vocabulary]))
+        served = [manifest.checksums, manifest.vocabulary]
+        if manifest.task == "vqa":  # Its labels are its answers.
+            served.append(manifest.labels)
+        digest = content_hash(json.dumps(served))
         return f"{manifest.task}-{manifest.recipe}-{digest[:12]}"
 
     def network(self, layout: type[S], build: Callable[[S], N], backbone: str) -> tuple[S, N]:

@@ -22,7 +22,7 @@ class SentenceTexts(TextEncoder):
         return self._vocabulary.ids(item)
 
     def review(self, text: str) -> list[str]:
-        return self._vocabulary.review(text, "captions")
+        return self._vocabulary.review(text, "captions", "pretrained")
 
 
 class KnownWordsOnly(nn.Module):

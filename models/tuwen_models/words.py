@@ -56,7 +56,7 @@ class Vocabulary:
         known = [self._ids[word] for word in split_stems(text) if word in self._ids]
         return torch.tensor(known[:MAX_WORDS] or [PADDING])
 
-    def review(self, text: str, source: str) -> list[str]:
+    def review(self, text: str, source: str, pretrained: str) -> list[str]:
         """Warnings about what is lost of `text`. Raises InputError if all of it is."""
         words = split_words(text)
         unknown = [word for word in words if word not in self]
@@ -64,7 +64,7 @@ class Vocabulary:
             raise InputError(
                 "no_known_words",
                 "The active model knows none of these words. It reads only the vocabulary that it "
-                f"was trained with: use words from its {source}, or activate the pretrained model.",
+                f"was trained with: use words from its {source}, or activate `{pretrained}`.",
             )
         warnings = []
         if unknown:

@@ -1,4 +1,6 @@
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ from PIL import ExifTags, Image
 
 from tests.scenes import by_quarter, questions, scene
 from tests.support import bearer, encoded, sample, shape
+from tuwen.answers import MAX_WAITING
 from tuwen.demo import sample_photo
 from tuwen.scopes import Scope
 from tuwen_models.blip import pretrained_answerer
@@ -76,3 +79,20 @@ def test_a_damaged_model_is_reported_and_search_goes_on(client, service, attenti
     assert client.get("/v1/search/images", params={"q": "cat"}).status_code == 200
     service.versions.set_active("pretrained-vqa")
     assert ask(client, "What animal is it?", sample(CAT)).json()["answers"][0]["answer"] == "cat"
+
+
+def test_waiting_questions_are_bounded_and_hold_up_no_search(client, monkeypatch):
+    blip, loaded = pretrained_answerer(), threading.Event()
+    review = blip.review
+    monkeypatch.setattr(blip, "review", lambda question: loaded.wait() and review(question))
+    with ThreadPoolExecutor(MAX_WAITING + 1) as pool:
+        try:
+            request = (ask, client, "What animal is this?", sample(CAT))
+            asked = [pool.submit(*request) for _ in range(MAX_WAITING + 1)]
+            refused = next(as_completed(asked, timeout=120)).result()
+            assert (refused.json()["code"], refused.headers["Retry-After"]) == ("busy", "5")
+            assert client.get("/v1/search/images", params={"q": "cat"}).status_code == 200
+        finally:
+            loaded.set()
+    replies = [each.result().json() for each in asked if each.result() is not refused]
+    assert [reply["answers"][0]["answer"] for reply in replies] == ["cat"] * MAX_WAITING

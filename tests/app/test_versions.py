@@ -32,7 +32,7 @@ def test_a_bundle_answers_once_activated_and_can_be_undone(client, service, bund
     texts = [hit["text"] for hit in found["results"]]
     assert (texts[0], len(texts)) == ("A green triangle.", 3)
     models = client.get("/v1/admin/models").json()["items"]
-    expected = [("pretrained", False), ("pretrained-vqa", True), (trained, True)]
+    expected = [("pretrained", False), (trained, True), ("pretrained-vqa", True)]
     assert [(m["id"], m["active"]) for m in models] == expected
 
     for query in ("zebra", "一只斑马", "?!"):

@@ -78,7 +78,8 @@ def test_what_it_cannot_read_is_named(blip):
     for question in ("Was ist das?", "¿De qué color es el gato?", "What does 出口 mean?"):
         assert "English only" in blip.review(question)[0]
     assert "cut" in blip.review("what " * 100)[0]
-    assert blip.review("Is this a café in Zürich?") == []
+    for question in ("Is this a café in Zürich?", "Is a dog present?", "Color of car"):
+        assert blip.review(question) == []
 
 
 @pytest.mark.parametrize(
@@ -86,6 +87,8 @@ def test_what_it_cannot_read_is_named(blip):
     [
         ("What is on the desk in the image3 ?", "what is on the desk"),
         ("What\u2019s in the image?", "what's in the image"),
+        ("Is the sun in the image?", "is the sun in the image"),
+        ("Which one is not in the image?", "which one is not in the image"),
         ("what is on the left of the image?", "what is on the left of the image"),
     ],
 )

@@ -118,6 +118,25 @@ def test_what_is_wrong_with_vqa_files_is_named(tmp_path):
         read_dataset(tmp_path)
 
 
+def test_a_missing_photo_is_not_replaced_by_another_with_its_number(tmp_path):
+    write_vqa(tmp_path, "val2014", [2])
+    next(tmp_path.rglob("*.jpg")).rename(tmp_path / "abstract_v002_train2015_000000000002.png")
+    (tmp_path / "IMG_0002.jpg").write_bytes(shape("circle"))
+    assert not read_dataset(tmp_path).photos[0].path.exists()
+    (tmp_path / "000000000002.jpg").write_bytes(shape("circle"))
+    assert read_dataset(tmp_path).photos[0].name == "000000000002.jpg"
+
+
+def test_a_stray_questions_file_leaves_a_folder_of_photos_as_it_is(tmp_path):
+    (tmp_path / "a.png").write_bytes(shape("circle"))
+    (tmp_path / "quiz-questions.json").write_text("[]")
+    dataset = read_dataset(tmp_path)
+    assert ([p.name for p in dataset.photos], dataset.ignored) == (
+        ["a.png"],
+        ["quiz-questions.json"],
+    )
+
+
 def test_both_are_imported_once_with_every_answer(tmp_path, daquar, service, client, quiet):
     write_vqa(tmp_path / "vqa", "val2014", [7])
     for outcome in ("added", "unchanged"):

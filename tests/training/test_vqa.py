@@ -1,17 +1,23 @@
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.scenes import PART_NUMBERS, by_quarter, questions, scene
 from tests.support import shape, write_table
 from tuwen.demo import sample_photo
 from tuwen_models.answerers import trained_answerer
 from tuwen_models.blip import pretrained_answerer
-from tuwen_models.bundle import read_bundle
+from tuwen_models.bundle import Bundle, read_bundle
+from tuwen_models.disk import content_hash
 from tuwen_models.errors import InputError
 from tuwen_models.images import decode
+from tuwen_training.datasets import Question
+from tuwen_training.features import Sample
 from tuwen_training.loop import Checkpoint
 from tuwen_training.readers import read_dataset
+from tuwen_training.splits import train_and_validation_questions
 from tuwen_training.vqa_adapt import AdaptConfig, train_adapt
 from tuwen_training.vqa_evaluation import evaluate_answers
 from tuwen_training.vqa_paper import AttentionConfig, train_attention
@@ -44,11 +50,30 @@ def test_the_paper_recipe_answers_from_the_photo(attention, scenes, regions, qui
     assert max(figures["question_only_accuracy"], shuffled["accuracy"]) < 0.6
 
 
-def test_it_restarts_and_never_sees_a_test_photo(attention_folder):
+def test_it_restarts_and_never_sees_a_test_photo(attention_folder, scenes):
     manifest = read_bundle(attention_folder).manifest
     assert (len(manifest.trained_on), len(manifest.validated_on)) == (40, 4)
+    hashes = {content_hash(p.read()) for p in read_dataset(scenes).photos if p.split == "train"}
+    assert {*manifest.trained_on, *manifest.validated_on} == hashes
     rate = manifest.curves.rate
     assert [rate[n] > 20 * rate[n - 1] for n in manifest.curves.restarts] == [True, True]
+
+
+def test_a_corrected_answer_makes_another_model(attention_folder):
+    bundle = read_bundle(attention_folder)
+    labels = [label.replace("red", "crimson") for label in bundle.manifest.labels]
+    assert Bundle(bundle.manifest.model_copy(update={"labels": labels}), {}).id != bundle.id
+
+
+@given(st.lists(st.sampled_from("abcdefghijklmnop"), min_size=17, max_size=40))
+def test_holding_photos_out_loses_no_answer(answers):
+    samples = [
+        Sample(content_hash(str(n)), None, None, [], [], [Question("", "?", answer=answer)])
+        for n, answer in enumerate(answers)
+    ]
+    train, validation = train_and_validation_questions(samples)
+    assert 0 < len(validation) == len(samples) - len(train)
+    assert {sample.questions[0].answer for sample in train} == set(answers)
 
 
 def test_a_stopped_run_ends_as_an_unbroken_one(tmp_path, scenes, regions, quiet, monkeypatch):
@@ -90,7 +115,8 @@ def test_adapt_learns_the_users_answers_and_keeps_the_general_ones(
 
 
 @pytest.mark.parametrize(
-    ("question", "answers"), [("Which part?", ["a"] * 4), ("这是什么?", list("abab"))]
+    ("question", "answers"),
+    [("Which part?", ["a"] * 4), ("Which part?", "abcd"), ("这是什么?", "abab")],
 )
 def test_too_little_data_is_refused_before_any_encoding(
     tmp_path, question, answers, regions, cache, quiet

@@ -57,6 +57,9 @@ class FeatureCache:
         paths = {key: array_path(self._folder, fingerprint, key) for key in keys}
         return {key: np.load(path) for key, path in paths.items() if path.exists()}
 
+    def has(self, fingerprint: str, key: str) -> bool:
+        return array_path(self._folder, fingerprint, key).exists()
+
     def put(self, fingerprint: str, features: Features) -> None:
         for key, vector in features.items():
             write_array(array_path(self._folder, fingerprint, key), vector)

@@ -1,6 +1,7 @@
 """Photos' region features on disk, mapped into memory only while a batch reads them."""
 
 import math
+import os
 import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor
 
 from tuwen_models.encoders import RegionEncoder, Regions
-from tuwen_models.errors import InputError
+from tuwen_models.errors import InputError, UnavailableError
 from tuwen_models.images import decode
 from tuwen_training.features import Sample, array_path, write_array
 from tuwen_training.progress import Reporter
@@ -29,9 +30,12 @@ class RegionCache:
     ) -> list[Sample]:
         """Store what is missing, and return the samples whose photos could be read."""
         paths = {sample.hash: self._path(encoder, sample.hash) for sample in samples}
-        missing = [sample for sample in samples if not paths[sample.hash].exists()]
-        for key in paths.keys() - {sample.hash for sample in missing}:
-            paths[key].touch()
+        missing = []
+        for sample in samples:
+            try:
+                os.utime(paths[sample.hash])  # Marks it as used.
+            except FileNotFoundError:
+                missing.append(sample)
         if missing:
             size = encoder.regions(encoder.probe()).nbytes  # A download has its own bar.
             self._make_room(size * len(missing), keep=set(paths.values()))
@@ -48,7 +52,14 @@ class RegionCache:
         return [sample for sample in samples if sample.hash in paths]
 
     def read(self, encoder: RegionEncoder, key: str) -> Regions:
-        regions: Regions = np.load(self._path(encoder, key), mmap_mode="r")
+        try:
+            regions: Regions = np.load(self._path(encoder, key), mmap_mode="r")
+        except FileNotFoundError:
+            raise UnavailableError(
+                "cache_cleared",
+                f"Something removed this run's regions from {self.folder}. Run it again, to go on. "
+                "For two runs at once, raise TUWEN_REGION_CACHE_BYTES.",
+            ) from None
         return regions
 
     def stack(self, encoder: RegionEncoder, keys: Iterable[str]) -> Tensor:

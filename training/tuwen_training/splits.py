@@ -1,9 +1,9 @@
 """Which photos to train on, to validate on, and to score."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Literal
 
-from tuwen_models.answering import AnyAnswerer
+from tuwen_models.answering import AnyAnswerer, answer_key
 from tuwen_models.errors import InputError
 from tuwen_models.spaces import SharedSpace
 from tuwen_training.datasets import Entry
@@ -11,6 +11,7 @@ from tuwen_training.features import Sample, distinct_samples
 from tuwen_training.progress import Reporter
 
 VALIDATION_ONE_IN = 10
+MAX_VALIDATION_PHOTOS = 2000  # for questions, which are asked after every epoch
 
 
 def train_and_validation(samples: list[Sample]) -> tuple[list[Sample], list[Sample]]:
@@ -32,6 +33,27 @@ def train_and_validation(samples: list[Sample]) -> tuple[list[Sample], list[Samp
         [sample for sample in train if sample.hash not in held],
         [sample for sample in train if sample.hash in held],
     )
+
+
+def train_and_validation_questions(samples: list[Sample]) -> tuple[list[Sample], list[Sample]]:
+    """Likewise, but a photo is held out only if others teach its answers, or if none is such."""
+    by_hash = sorted(samples, key=lambda sample: sample.hash)
+    train = [sample for sample in samples if sample.split in ("train", None)]
+    if validation := [sample for sample in by_hash if sample.split == "val"]:
+        return train, validation[:MAX_VALIDATION_PHOTOS]
+    answers = {
+        sample.hash: {answer_key(each) for q in sample.questions for each in q.right_answers}
+        for sample in train
+    }
+    teachers = Counter(answer for own in answers.values() for answer in own)
+    wanted = min(max(1, round(len(train) / VALIDATION_ONE_IN)), MAX_VALIDATION_PHOTOS)
+    held: set[str] = set()
+    for key in sorted(answers):
+        if len(held) < wanted and all(teachers[answer] > 1 for answer in answers[key]):
+            held.add(key)
+            teachers.subtract(answers[key])
+    held = held or set(sorted(answers)[:wanted])
+    return [s for s in train if s.hash not in held], [s for s in train if s.hash in held]
 
 
 def held_out(

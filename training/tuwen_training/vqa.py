@@ -18,6 +18,7 @@ from tuwen_models.answering import AnyAnswerer, answer_key
 from tuwen_models.bundle import Bundle, Curves, Manifest, check_free, write_bundle
 from tuwen_models.disk import content_hash
 from tuwen_models.encoders import RegionEncoder
+from tuwen_models.english import ENGLISH_ONLY
 from tuwen_models.errors import InputError
 from tuwen_models.runtime import best_device, mixed_precision
 from tuwen_training.datasets import Dataset, Question
@@ -25,12 +26,14 @@ from tuwen_training.features import Sample, distinct_samples
 from tuwen_training.loop import Checkpoint, LoopConfig, fit
 from tuwen_training.progress import Reporter
 from tuwen_training.regions import RegionCache
-from tuwen_training.splits import train_and_validation
+from tuwen_training.splits import train_and_validation_questions
 from tuwen_training.vqa_evaluation import predict, score_answers, single_answers
 
 UNKNOWN = -1  # in place of the number of an answer that the model cannot give
 SHARPNESSES = torch.logspace(-1, 1, 17, base=2)
 _AT_ONCE = 100
+
+Review = Callable[[str], list[str]]  # as `Answerer.review`
 
 
 class VqaConfig(LoopConfig, frozen=True):
@@ -107,18 +110,16 @@ class Run:
     reporter: Reporter
     _checkpoints: list[Path] = field(default_factory=list)
 
-    def prepare(self, dataset: Dataset, review: Callable[[str], object]) -> None:
+    def prepare(self, dataset: Dataset, review: Review) -> None:
         """Choose the photos and answers, and store the photos' regions."""
         check_free(self.out)
         self.out = self.out.resolve()
         self.out.parent.mkdir(parents=True, exist_ok=True)
         # Test photos are hashed too, so that a copy of one under another name stays out.
         samples = [s for s in distinct_samples(dataset.photos, self.reporter) if s.split != "test"]
-        for sample in samples:
-            sample.labels = []  # They must not steer the choice of validation photos.
-            sample.questions = [q for q in sample.questions if self._usable(q, review)]
-        samples = [sample for sample in samples if sample.questions]
-        self._split(samples)  # Refuse before the slow part.
+        self._split(self._readable(samples, review))  # Refuse before the slow part.
+        used = {sample.hash for sample in self.train.samples + self.validation.samples}
+        samples = [sample for sample in samples if sample.hash in used]
         self._split(self.cache.fill(self.backbone, samples, self.reporter))
         self.reporter.note(
             f"Training on {len(self.train.questions)} questions about {len(self.train.samples)} "
@@ -170,25 +171,37 @@ class Run:
             path.unlink(missing_ok=True)
         return bundle
 
-    def _usable(self, question: Question, review: Callable[[str], object]) -> bool:
-        try:
-            review(question.text)
-        except InputError as error:
-            self.reporter.note(f"Left out {question.where}: {error}")
-            return False
-        return question.answer is not None
+    def _readable(self, samples: list[Sample], review: Review) -> list[Sample]:
+        """Without the questions that the model cannot read. Each complaint is noted once."""
+        complaints: dict[str, list[str]] = defaultdict(list)
+        for sample in samples:
+            answered, sample.questions = [q for q in sample.questions if q.right_answers], []
+            for question in answered:
+                try:
+                    warnings = review(question.text)
+                    sample.questions.append(question)
+                except InputError as error:
+                    warnings = [f"Left out. {error}"]
+                for warning in warnings:
+                    complaints[warning].append(question.where)
+        for complaint, places in complaints.items():
+            self.reporter.note(f"{places[0]}, and {len(places) - 1} more: {complaint}")
+        if any(ENGLISH_ONLY in complaint for complaint in complaints):
+            self.reporter.note("For questions in another language, use --recipe paper.")
+        return [sample for sample in samples if sample.questions]
 
     def _split(self, samples: list[Sample]) -> None:
-        train, validation = train_and_validation(samples)
+        train, validation = train_and_validation_questions(samples)
         validation = single_answers(validation)
         self.answers = _commonest_answers(train, self.config.answers)
-        if len(self.answers) < 2 or not validation:
+        asked = {answer_key(q.answer or "") for sample in validation for q in sample.questions}
+        if len(self.answers) < 2 or asked.isdisjoint(map(answer_key, self.answers)):
             raise InputError(
                 "too_little_data",
                 "Training needs photos with a `question` and an `answer`: some to train on, with "
-                "at least 2 different answers, and another to validate on. Outside the test split "
-                f"there are {len(train)} to train on, with {len(self.answers)} answers, and "
-                f"{len(validation)} to validate on.",
+                "at least 2 different answers, and another with one of those answers to validate "
+                f"on. Photos to train on: {len(train)}. Their different answers: "
+                f"{len(self.answers)}. Photos to validate on: {len(validation)}.",
             )
         self.train = Examples(train, self.answers, learnable_only=True)
         self.validation = Examples(validation, self.answers, learnable_only=False)

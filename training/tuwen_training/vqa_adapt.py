@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -12,7 +11,7 @@ from torch.nn import functional as F
 
 from tuwen_models.adapted import AdaptedAnswerer, Head, HeadPair, HeadShape
 from tuwen_models.answering import Ranking, answer_key, plain_question
-from tuwen_models.blip import SUMMARY, Blip, pretrained_answerer
+from tuwen_models.blip import SUMMARY, SUMMARY_WIDTH, Blip, pretrained_answerer
 from tuwen_models.blip_network import Memory, output_layer
 from tuwen_models.bundle import Bundle, Curves
 from tuwen_models.disk import content_hash
@@ -119,8 +118,7 @@ def _summaries(
     """For each photo and question. They are stored, so a later run reads only new questions."""
     fingerprint = content_hash(f"{blip.images.identity} {SUMMARY}")[:16]
     keys = {pair: content_hash(f"{pair[0]} {plain_question(pair[1])}") for pair in asked}
-    found = features.get(fingerprint, keys.values())
-    missing = [pair for pair, key in keys.items() if key not in found]
+    missing = [pair for pair, key in keys.items() if not features.has(fingerprint, key)]
     with reporter.bar(title, len(keys), done=len(keys) - len(missing)) as advance:
         for photo, pairs in itertools.groupby(missing, key=lambda pair: pair[0]):
             seen = look(photo)
@@ -128,9 +126,11 @@ def _summaries(
                 readings = zip(batch, blip.read(seen, batch, spell=False), strict=True)
                 new = {keys[photo, text]: reading.summary.numpy() for text, reading in readings}
                 features.put(fingerprint, new)
-                found |= new
                 advance(len(batch), "")
-    return torch.from_numpy(np.stack([found[keys[pair]] for pair in asked]))
+    summaries = torch.empty(len(asked), SUMMARY_WIDTH)
+    for row, key in enumerate(map(keys.__getitem__, asked)):
+        summaries[row] = torch.from_numpy(features.get(fingerprint, [key])[key])
+    return summaries
 
 
 @torch.no_grad()

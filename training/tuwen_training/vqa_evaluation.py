@@ -42,9 +42,14 @@ def evaluate_answers(
     unseen, seen = held_out(entries, "question", model, split, reporter)
     if lists := sum(q.lists_several for sample in unseen for q in sample.questions):
         reporter.note(f"Left out {lists} questions with several answers, as DAQUAR's figures do.")
-    samples = cache.fill(model.images, single_answers(unseen), reporter)
+    singles = single_answers(unseen)
+    samples = cache.fill(model.images, singles, reporter)
     if not samples:
         raise InputError("nothing_to_score", "None of the photos could be read.")
+    if shuffle_photos and len(samples) < 2:
+        raise InputError("nothing_to_score", "Shuffling needs at least 2 photos.")
+    if left_out := seen + len(singles) - len(samples):
+        reporter.note(f"Left out {left_out} photos, seen in training or unreadable.")
     predictions = predict(model, samples, cache, reporter, shuffle_photos)
     figures = score_answers(predictions) | {"photos": len(samples), "photos_seen_in_training": seen}
     return figures | {"calibration": calibration(predictions)}, predictions

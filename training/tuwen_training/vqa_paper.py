@@ -138,9 +138,10 @@ def train_attention(
     return run.finish("paper", model, networks, shape, curves, words.words)
 
 
-def _needs_words(question: str) -> None:
+def _needs_words(question: str) -> list[str]:
     if not split_stems(question):
         raise InputError("bad_row", "The question holds no word.")
+    return []
 
 
 def _fit_scale(network: StackedAttentionNet, run: Run, spread: float) -> None:

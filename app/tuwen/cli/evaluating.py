@@ -35,7 +35,7 @@ def evaluate_model(
 
     A data set without splits is scored whole. Photos that the model trained on are left out.
     """
-    from tuwen_models.blip import PRETRAINED_VQA
+    from tuwen_models.answering import PRETRAINED_VQA
     from tuwen_models.spaces import PRETRAINED, SharedSpace
     from tuwen_training.evaluation import evaluate
     from tuwen_training.vqa_evaluation import evaluate_answers, official_results
@@ -63,7 +63,7 @@ def evaluate_model(
     if as_json:
         print(json.dumps({"model": opened.id, **figures}))
         return
-    bands = figures.pop("calibration", None)
+    bands: Any = figures.pop("calibration", None)
     print_table(("figure", "value"), figures.items())
     if bands:
         print()
@@ -73,7 +73,8 @@ def evaluate_model(
 def _open(model: str) -> "SharedSpace | AnyAnswerer":
     from tuwen.settings import read_settings
     from tuwen_models.answerers import trained_answerer
-    from tuwen_models.blip import PRETRAINED_VQA, pretrained_answerer
+    from tuwen_models.answering import PRETRAINED_VQA
+    from tuwen_models.blip import pretrained_answerer
     from tuwen_models.bundle import read_bundle
     from tuwen_models.spaces import PRETRAINED, pretrained_space, trained_space
 

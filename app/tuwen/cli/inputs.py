@@ -25,11 +25,15 @@ def open_inputs(path: Path) -> tuple["Dataset", "FeatureCache", "RegionCache", "
     from tuwen_training.features import FeatureCache
     from tuwen_training.progress import Reporter
     from tuwen_training.readers import read_dataset
+    from tuwen_training.readers.rows import SUFFIXES
     from tuwen_training.regions import RegionCache
 
     dataset, reporter = read_dataset(path), Reporter()
     for problem in dataset.problems:
         reporter.note(f"Left out {problem}")
+    for name in dataset.ignored:
+        if name.lower().endswith(SUFFIXES):
+            reporter.note(f"Ignored {name}. To use that table, give its own path.")
     for warning in dataset.label_warnings():
         reporter.note(warning)
     settings = read_settings()

@@ -41,6 +41,8 @@ def _questions(file: Path, problems: list[str]) -> Iterator[tuple[str, Question]
         for number, line in enumerate(read_text(file).split("\n"), start=1)
         if line.strip()
     ]
+    if not lines:
+        problems.append(f"{file.name}: The file is empty.")
     photos = [_PHOTO.search(line) for _, line in lines]
     for index, ((where, line), photo) in enumerate(zip(lines, photos, strict=True)):
         if not photo:

@@ -54,7 +54,9 @@ def find(path: Path) -> list[Path]:
     """The questions files. v1's multiple-choice files repeat the open-ended questions."""
     if path.is_file():
         return [path] if path.match("*questions.json") else []
-    return [f for f in _named(path, "*questions.json") if "MultipleChoice" not in f.name]
+    files = [f for f in _named(path, "*questions.json") if "MultipleChoice" not in f.name]
+    # A folder of photos may hold some other questions.json.
+    return [f for f in files if "OpenEnded" in f.name or _named(path, _annotations_name(f))]
 
 
 def read(files: list[Path]) -> Dataset:
@@ -62,7 +64,7 @@ def read(files: list[Path]) -> Dataset:
     root = root.parent if root.name in _FOLDERS else root
     photos: dict[int, list[Path]] = {}
     for path in photos_under(root):
-        if number := re.search(r"\d+$", path.stem):
+        if number := re.search(r"^\d+$|(?<=_)\d{12}$", path.stem):
             photos.setdefault(int(number[0]), []).append(path)
 
     dataset = Dataset()
@@ -85,9 +87,7 @@ def read(files: list[Path]) -> Dataset:
                 dataset.problems.append(f"{where}: The annotations hold no answers to it.")
                 continue
             if (split, image) not in entries:
-                # Abstract scenes and COCO reuse numbers, and name their files by the subtype.
-                found = sorted(photos.get(image, []), key=lambda path: subtype not in str(path))
-                path = found[0] if found else root / subtype / f"COCO_{subtype}_{image:012}.jpg"
+                path = _photo(root, content.get("data_subtype", ""), image, photos.get(image, []))
                 name = path.relative_to(root).as_posix()
                 entries[split, image] = Entry(f"{where} ({name})", name, path, split=split)
             question = Question(where, text, id=id, metadata={"question_id": id})
@@ -102,9 +102,27 @@ def read(files: list[Path]) -> Dataset:
     return dataset
 
 
-def _annotations(root: Path, questions: Path, required: bool) -> dict[int, _Answered] | None:
+def _photo(root: Path, subtype: str, number: int, numbered: list[Path]) -> Path:
+    """The file with the official name or the bare number. Other sets reuse the numbers.
+
+    Without one, a path that does not exist, so that the photo is reported under that name.
+    """
+    part = subtype.replace("-dev", "")
+    official = [path for path in numbered if f"{part}_{number:012}" in path.stem]
+    bare = [path for path in numbered if path.stem.isdigit()]
+    for found in (official, [path for path in bare if part in path.parts], bare):
+        if len({path.name for path in found}) == 1 and (found is official or len(found) == 1):
+            return found[0]
+    return root / part / f"COCO_{part}_{number:012}.jpg"
+
+
+def _annotations_name(questions: Path) -> str:
     name = re.sub("OpenEnded_|MultipleChoice_", "", questions.name)
-    name = name.removesuffix("questions.json") + "annotations.json"
+    return name.removesuffix("questions.json") + "annotations.json"
+
+
+def _annotations(root: Path, questions: Path, required: bool) -> dict[int, _Answered] | None:
+    name = _annotations_name(questions)
     for folder in _FOLDERS:
         if (file := root / folder / name).is_file():
             answered = _parse(file, _AnnotationsFile)["annotations"]
@@ -117,7 +135,9 @@ def _annotations(root: Path, questions: Path, required: bool) -> dict[int, _Answ
 
 
 def _add_answers(question: Question, answered: _Answered) -> None:
-    question.votes = tuple(sys.intern(vote["answer"]) for vote in answered["answers"])
+    question.votes = tuple(
+        sys.intern(composed(vote["answer"].strip())) for vote in answered["answers"]
+    )
     commonest = Counter(question.votes).most_common(1)[0][0]
     question.answer = answered.get("multiple_choice_answer") or commonest
     question.answer_type = answered.get("answer_type")
