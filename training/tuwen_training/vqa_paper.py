@@ -43,19 +43,19 @@ STATISTICS_FROM = 2000  # photos or questions
 class AttentionConfig(VqaConfig, frozen=True):
     """The defaults were chosen on a quarter of DAQUAR's training photos."""
 
-    least_epochs: ClassVar[int] = 50
+    least_epochs: ClassVar[int] = 80
 
-    rate: float = Field(0.3, gt=0)
-    weight_decay: float = Field(0.001, ge=0)
+    rate: float = Field(0.35, gt=0)
+    weight_decay: float = Field(0.0015, ge=0)
     question_model: QuestionModel = "cnn"
     layers: int = Field(2, ge=1, le=8)
     dropout: float = Field(0.4, ge=0, lt=1)
-    word_dropout: float = Field(0.1, ge=0, lt=1)
-    channel_dropout: float = Field(0.5, ge=0, lt=1)
-    cell_dropout: float = Field(0.75, ge=0, lt=1)
-    photo_spread: float = Field(1.5, gt=0, description="Of photos' mean regions, once scaled.")
-    photo_noise: float = Field(1.0, ge=0, description="As a multiple of that spread.")
-    groups_per_photo: int = Field(2, gt=0, description="Its questions go to this many batches.")
+    word_dropout: float = Field(0.05, ge=0, lt=1)
+    channel_dropout: float = Field(0.6, ge=0, lt=1)
+    cell_dropout: float = Field(0.87, ge=0, lt=1)
+    photo_spread: float = Field(1.2, gt=0, description="Of photos' mean regions, once scaled.")
+    photo_noise: float = Field(1.1, ge=0, description="As a multiple of that spread.")
+    groups_per_photo: int = Field(3, gt=0, description="Its questions go to this many batches.")
 
 
 class AttentionTask(QuestionTask):
