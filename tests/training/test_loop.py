@@ -19,6 +19,9 @@ class Line:
         self.x = torch.randn(self.examples, 3)
         self.batches, self.stop_after, self.scores, self.weights = 0, stop_after, scores, []
 
+    def order(self):
+        return torch.randperm(self.examples)
+
     def loss(self, batch):
         if self.batches == self.stop_after:
             raise KeyboardInterrupt
