@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from tuwen_models.answering import RANKED, Answerer, Ranking, Reply, answer_key
+from tuwen_models.answering import RANKED, Answerer, Ranking, Reply, answer_key, answer_numbers
 from tuwen_models.blip import SUMMARY_WIDTH, Blip, Reading
 from tuwen_models.blip_network import WIDTH, Memory
 from tuwen_models.encoders import Regions
@@ -96,7 +96,7 @@ class AdaptedAnswerer(Answerer[Memory]):
     def __init__(self, blip: Blip, heads: HeadPair, answers: list[str]) -> None:
         self.images = blip.images
         self._blip, self._heads, self._answers = blip, heads, answers
-        self._numbers = {answer_key(answer): number for number, answer in enumerate(answers)}
+        self._numbers = answer_numbers(answers)
 
     def load(self) -> None:
         self._blip.load()

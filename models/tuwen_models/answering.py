@@ -81,5 +81,10 @@ def answer_key(answer: str) -> str:
     return " ".join(NUMBER_WORDS.get(word, word) for word in words) or answer
 
 
+def answer_numbers(answers: Sequence[str]) -> dict[str, int]:
+    """Each answer's place in a model's list, by its key."""
+    return {answer_key(answer): number for number, answer in enumerate(answers)}
+
+
 def _plain(text: str) -> str:
     return plain_text(unicodedata.normalize("NFKC", text).replace("\u2019", "'"))

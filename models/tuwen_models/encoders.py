@@ -113,9 +113,8 @@ class ImageEncoder(Encoder[Image.Image]):
 class RegionEncoder(ImageEncoder):
     """Gives a vector for each cell of a square grid over the photo, row by row."""
 
-    batch_size = 1  # One fills the cores, and a photo's features then depend on no other photo.
-
     def regions(self, photo: Image.Image) -> Regions:
+        """One photo fills the cores, and alone its features depend on no other photo."""
         regions: Regions = self.encode([photo])[0].astype(np.float16)
         return regions
 

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
-from tuwen_models.answering import AnyAnswerer, answer_key
+from tuwen_models.answering import AnyAnswerer, answer_key, answer_numbers
 from tuwen_models.bundle import Bundle, Curves, Manifest, check_free, write_bundle
 from tuwen_models.disk import content_hash
 from tuwen_models.encoders import RegionEncoder
@@ -45,7 +45,7 @@ class Examples:
     """Questions in the order of their photos, each with the numbers of its right answers."""
 
     def __init__(self, samples: list[Sample], answers: list[str], learnable_only: bool) -> None:
-        numbers = {answer_key(answer): number for number, answer in enumerate(answers)}
+        numbers = answer_numbers(answers)
         self.samples = samples
         self.questions: list[Question] = []
         photos, targets = [], []

@@ -1,7 +1,7 @@
 """The `adapt` recipe for questions: a head on BLIP's stored states, blended with its answers."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
@@ -10,14 +10,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from tuwen_models.adapted import AdaptedAnswerer, Head, HeadPair, HeadShape
-from tuwen_models.answering import Ranking, answer_key, plain_question
-from tuwen_models.blip import SUMMARY, SUMMARY_WIDTH, Blip, pretrained_answerer
-from tuwen_models.blip_network import Memory, output_layer
+from tuwen_models.answering import Ranking, answer_key, answer_numbers, plain_question
+from tuwen_models.blip import SUMMARY, SUMMARY_WIDTH, Blip, Reading, pretrained_answerer
+from tuwen_models.blip_network import output_layer
 from tuwen_models.bundle import Bundle, Curves
 from tuwen_models.disk import content_hash
 from tuwen_training.datasets import Dataset
 from tuwen_training.features import FeatureCache
-from tuwen_training.progress import Reporter
+from tuwen_training.progress import Advance, Reporter
 from tuwen_training.regions import RegionCache
 from tuwen_training.vqa import (
     SHARPNESSES,
@@ -34,6 +34,8 @@ DIRECTIONS = 256
 USUAL_SHARE = 0.98  # of validation questions on which the head has its full say
 TRUSTS = (0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)  # BLIP always keeps a voice.
 BLANK = "blank"  # in place of a photo's content hash
+
+Asked = tuple[str, str]  # a photo's content hash, and a question
 
 
 class AdaptConfig(VqaConfig, frozen=True):
@@ -78,25 +80,16 @@ def train_adapt(
 
 
 def _train_head(head: Head, run: Run, blip: Blip, features: FeatureCache, blind: bool) -> Curves:
-    def look(photo: str) -> Memory:
-        return blip.blank if photo == BLANK else blip.look(run.cache.read(blip.images, photo))
-
-    def asked(part: Examples) -> list[tuple[str, str]]:
+    def asked(part: Examples) -> list[Asked]:
         photos = (BLANK if blind else part.samples[n].hash for n in part.photos.tolist())
         return [(photo, q.text) for photo, q in zip(photos, part.questions, strict=True)]
 
     without = " without photos" * blind
-    train = _summaries(blip, asked(run.train), look, features, run.reporter, f"Reading{without}")
+    train = _summaries(blip, run, asked(run.train), features, f"Reading{without}")
     # BLIP's own answers are needed here too, and those are not stored.
-    readings = []
-    with run.reporter.bar(
-        f"Reading{without} for validation", len(run.validation.photos)
-    ) as advance:
-        for photo, pairs in itertools.groupby(asked(run.validation), key=lambda pair: pair[0]):
-            seen = look(photo)
-            for batch in in_batches([text for _, text in pairs]):
-                readings += blip.read(seen, batch)
-                advance(len(batch), "")
+    held = asked(run.validation)
+    with run.reporter.bar(f"Reading{without} for validation", len(held)) as advance:
+        readings = list(_read(blip, run, held, advance, spell=True))
     validation = torch.stack([reading.summary for reading in readings])
 
     _start(head, blip, run, train)
@@ -107,26 +100,28 @@ def _train_head(head: Head, run: Run, blip: Blip, features: FeatureCache, blind:
     return curves
 
 
+def _read(
+    blip: Blip, run: Run, asked: list[Asked], advance: Advance, spell: bool
+) -> Iterator[Reading]:
+    """In order. Neighbouring questions about one photo share its work."""
+    for photo, pairs in itertools.groupby(asked, key=lambda pair: pair[0]):
+        seen = blip.blank if photo == BLANK else blip.look(run.cache.read(blip.images, photo))
+        for batch in in_batches([text for _, text in pairs]):
+            yield from blip.read(seen, batch, spell)
+            advance(len(batch), "")
+
+
 def _summaries(
-    blip: Blip,
-    asked: list[tuple[str, str]],
-    look: Callable[[str], Memory],
-    features: FeatureCache,
-    reporter: Reporter,
-    title: str,
+    blip: Blip, run: Run, asked: list[Asked], features: FeatureCache, title: str
 ) -> Tensor:
     """For each photo and question. They are stored, so a later run reads only new questions."""
     fingerprint = content_hash(f"{blip.images.identity} {SUMMARY}")[:16]
     keys = {pair: content_hash(f"{pair[0]} {plain_question(pair[1])}") for pair in asked}
     missing = [pair for pair, key in keys.items() if not features.has(fingerprint, key)]
-    with reporter.bar(title, len(keys), done=len(keys) - len(missing)) as advance:
-        for photo, pairs in itertools.groupby(missing, key=lambda pair: pair[0]):
-            seen = look(photo)
-            for batch in in_batches([text for _, text in pairs]):
-                readings = zip(batch, blip.read(seen, batch, spell=False), strict=True)
-                new = {keys[photo, text]: reading.summary.numpy() for text, reading in readings}
-                features.put(fingerprint, new)
-                advance(len(batch), "")
+    with run.reporter.bar(title, len(keys), done=len(keys) - len(missing)) as advance:
+        readings = _read(blip, run, missing, advance, spell=False)
+        for pair, reading in zip(missing, readings, strict=True):
+            features.put(fingerprint, {keys[pair]: reading.summary.numpy()})
     summaries = torch.empty(len(asked), SUMMARY_WIDTH)
     for row, key in enumerate(map(keys.__getitem__, asked)):
         summaries[row] = torch.from_numpy(features.get(fingerprint, [key])[key])
@@ -156,7 +151,7 @@ def _start(head: Head, blip: Blip, run: Run, summaries: Tensor) -> None:
 
 def _fit_blend(head: Head, logits: Tensor, rankings: list[Ranking], run: Run) -> None:
     """Choose the head's sharpness and weight so that the blend is calibrated on validation."""
-    numbers = {answer_key(answer): number for number, answer in enumerate(run.answers)}
+    numbers = answer_numbers(run.answers)
     # Further columns hold BLIP's answers that the head cannot give, which may be the right ones.
     columns, extra = len(numbers), max(map(len, rankings))
     pretrained, targets = torch.zeros(len(logits), columns + extra), run.validation.targets.clone()
