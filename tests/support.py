@@ -2,12 +2,16 @@
 
 import csv
 import io
+import itertools
 import random
 import re
 import signal
 import subprocess
 import sys
+import threading
 import time
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import httpx2
@@ -102,3 +106,74 @@ def server(log, *arguments, program=TUWEN, key=ADMIN_KEY, **options):
     finally:
         process.send_signal(signal.SIGINT)
         process.wait(60)
+
+
+def finished(http, accepted, state="succeeded"):
+    """The job that a 202 response started, once it has ended."""
+    assert accepted.status_code == 202, accepted.text
+
+    def ended():
+        job = http.get(accepted.headers["location"]).json()
+        return job["state"] not in ("queued", "running") and job
+
+    job = wait_until(ended)
+    assert job["state"] == state, job
+    return job
+
+
+def zipped(files):
+    """An upload of a folder, or of a mapping from names to contents."""
+    if not isinstance(files, dict):
+        files = {f"{files.name}/{path.name}": path.read_bytes() for path in sorted(files.iterdir())}
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return {"archive": ("photos.zip", buffer.getvalue())}
+
+
+class BusyClient:
+    """Searches, adds and deletes without a pause. `stop` raises if anything failed or was lost."""
+
+    def __init__(self, http):
+        self.http, self.kept, self.deleted = http, [], []
+        self.search_seconds, self.models = [], set()
+        self._stopping, self._pool = threading.Event(), ThreadPoolExecutor(1)
+
+    def __enter__(self):
+        self._work = self._pool.submit(self._run)
+        return self
+
+    def __exit__(self, *_):
+        self._stopping.set()
+        self._pool.shutdown()
+
+    def stop(self):
+        self._stopping.set()
+        self._work.result()
+        mine = {"q": "a square", "k": 1000, "filter": '{"busy": true}'}
+        found = self.http.get("/v1/search/images", params=mine).json()["results"]
+        assert sorted(hit["id"] for hit in found) == self.kept
+        found = self.http.post("/v1/search/captions", data=self._own(self.kept[0])).json()
+        assert sorted(hit["image_id"] for hit in found["results"]) == self.kept
+
+    def _own(self, photo):
+        return {"image_id": photo, "k": 1000, "filter": '{"busy": true}'}
+
+    def _run(self):
+        for turn in itertools.count():
+            form = {"caption": f"Blue square {turn}.", "metadata": '{"busy": true}'}
+            photo = {"image": (f"busy{turn}.png", shape("square", f"busy{turn}"))}
+            added = self.http.post("/v1/images", files=photo, data=form).raise_for_status()
+            self.kept.append(added.json()["id"])
+            for number in range(5):
+                start = time.perf_counter()
+                query = {"q": f"a dog with {turn} red balls and {number} sticks"}
+                found = self.http.get("/v1/search/images", params=query).raise_for_status().json()
+                self.search_seconds.append(time.perf_counter() - start)
+                self.models.add(found["model"])
+            if turn % 2:
+                self.deleted.append(self.kept.pop(0))
+                self.http.delete(f"/v1/images/{self.deleted[-1]}").raise_for_status()
+            if self._stopping.is_set():
+                return

@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, String, UniqueConstraint
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
+from tuwen_training.datasets import Split
+
 MAX_ID = 2**31 - 1
 
 
@@ -16,13 +18,27 @@ class Kind(StrEnum):
     QUESTION = "question"
 
 
+class JobKind(StrEnum):
+    RETRAIN = "retrain"
+    ACTIVATE = "activate"
+    IMPORT = "import"
+
+
+class JobState(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
 def now() -> datetime:
     """Times are stored in UTC, without a zone."""
     return datetime.now(UTC).replace(tzinfo=None, microsecond=0)
 
 
 class Base(DeclarativeBase):
-    type_annotation_map: ClassVar = {dict[str, Any]: JSON, Kind: String}
+    type_annotation_map: ClassVar = {dict[str, Any]: JSON, list[str]: JSON, StrEnum: String}
 
 
 class Item(Base):
@@ -44,7 +60,7 @@ class Item(Base):
     answer: Mapped[str | None]
     width: Mapped[int | None]
     height: Mapped[int | None]
-    split: Mapped[str | None]
+    split: Mapped[Split | None] = mapped_column(String)
     meta: Mapped[dict[str, Any]] = mapped_column("metadata", default=dict)
     created_at: Mapped[datetime] = mapped_column(default=now)
 
@@ -104,6 +120,29 @@ class ModelVersion(Base):
     recipe: Mapped[str]
     metrics: Mapped[dict[str, Any]]
     created_at: Mapped[datetime] = mapped_column(default=now)
+    job_id: Mapped[int | None]  # of the retrain that made it
+    gate: Mapped[dict[str, Any] | None]
+    last_activation: Mapped[int | None]  # Activations are numbered in turn.
+
+
+class Job(Base):
+    __tablename__ = "jobs"
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    kind: Mapped[JobKind]
+    lane: Mapped[str]  # Jobs in one lane run in turn.
+    request: Mapped[dict[str, Any]]
+    state: Mapped[JobState] = mapped_column(default=JobState.QUEUED, index=True)
+    progress: Mapped[float] = mapped_column(Double, default=0)
+    stage: Mapped[dict[str, Any] | None]
+    log: Mapped[list[str]] = mapped_column(default=list)
+    curves: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    result: Mapped[dict[str, Any] | None]
+    error: Mapped[dict[str, Any] | None]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    started_at: Mapped[datetime | None]
+    ended_at: Mapped[datetime | None]
 
 
 class Key(Base):
@@ -125,5 +164,6 @@ class State(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     last_change: Mapped[int] = mapped_column(BigInteger)
     search_model: Mapped[str]
+    search_job: Mapped[int | None]  # the job that activated it, if one did
     question_model: Mapped[str]
     url_secret: Mapped[str]

@@ -5,6 +5,7 @@ from tuwen.catalogue.features import FeatureStore
 from tuwen.catalogue.files import PhotoFiles
 from tuwen.catalogue.writing import Catalogue
 from tuwen.database import Database
+from tuwen.jobs.records import Jobs
 from tuwen.keys import Keys
 from tuwen.search.generation import Generation
 from tuwen.search.live import LiveIndex
@@ -13,8 +14,7 @@ from tuwen.settings import Settings
 from tuwen.signing import Signer
 from tuwen.versions import Versions
 from tuwen_models.spaces import SharedSpace
-from tuwen_training.features import FeatureCache
-from tuwen_training.progress import Reporter
+from tuwen_training.regions import RegionCache
 
 
 class Service:
@@ -26,30 +26,17 @@ class Service:
         self.files = PhotoFiles(settings.data_dir)
         self.versions = Versions(self.database, settings.models_dir)
         self.answers = Answers(self.database, self.files, self.versions)
-        self._features = FeatureStore(self.database, FeatureCache(settings.feature_cache))
-        self.live = LiveIndex(self.database, self._new_generation)
-        self.catalogue = Catalogue(self.database, self.files, self._features, self._writing_space)
+        self.features = FeatureStore(self.database, settings.feature_cache)
+        self.regions = RegionCache(settings.region_cache, settings.region_cache_bytes)
+        self.jobs = Jobs(self.database, settings.jobs_dir)
+        self.live = LiveIndex(self.database, self.new_generation)
+        self.catalogue = Catalogue(self.database, self.files, self.features, self._writing_space)
 
     def searcher(self) -> Searcher:
         return Searcher(self.database, self.live.current())
 
-    def activate(self, model_id: str, reporter: Reporter) -> Generation:
-        """Index the whole catalogue with a model, and only then make it the active one.
-
-        That stores every feature, so a server builds the same generation without encoding.
-        """
-        generation = self._new_generation(model_id)
-        with reporter.bar("Indexing", generation.backlog()) as advance:
-            for applied in generation.follow(self.database.state().last_change):
-                advance(applied, "")
-        self.versions.set_active(model_id)
-        return generation
-
-    def _new_generation(self, model_id: str) -> Generation:
-        space = self.versions.space(model_id)
-        space.images.load()
-        space.texts.load()
-        return Generation(space, self.database, self.files, self._features)
+    def new_generation(self, model_id: str) -> Generation:
+        return Generation(self.versions.space(model_id), self.database, self.files, self.features)
 
     def _writing_space(self) -> SharedSpace:
         """The model that will search a write next, so that the search need not encode it."""

@@ -23,6 +23,7 @@ class Settings(BaseSettings):
     public_metadata: Annotated[frozenset[str], NoDecode] = frozenset()
     url_lifetime_seconds: int = Field(3600, gt=0)
     max_request_bytes: int = Field(100 * 2**20, gt=0)
+    max_import_bytes: int = Field(4 * 2**30, gt=0)
     region_cache_bytes: int = Field(32 * 2**30, ge=0)  # VQA v1 needs 23 GiB.
 
     @field_validator("public_metadata", mode="before")
@@ -33,6 +34,10 @@ class Settings(BaseSettings):
     @property
     def models_dir(self) -> Path:
         return self.data_dir / "models"
+
+    @property
+    def jobs_dir(self) -> Path:
+        return self.data_dir / "jobs"
 
     @property
     def feature_cache(self) -> Path:

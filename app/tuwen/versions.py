@@ -3,18 +3,28 @@
 import shutil
 import threading
 from pathlib import Path
+from typing import Any
 from weakref import WeakValueDictionary
 
-from sqlalchemy import select
+from sqlalchemy import delete, func, select
+from sqlalchemy.orm import Session
 
 from tuwen.database import Database
-from tuwen.schema import ModelVersion, State
-from tuwen_models.answerers import trained_answerer
+from tuwen.schema import Feature, ModelVersion, State
 from tuwen_models.answering import PRETRAINED_VQA, AnyAnswerer
 from tuwen_models.blip import pretrained_answerer
-from tuwen_models.bundle import Bundle, read_bundle, write_bundle
+from tuwen_models.bundle import Bundle, read_bundle, read_manifest, write_bundle
+from tuwen_models.encoders import fingerprint
 from tuwen_models.errors import InputError, NotFoundError
 from tuwen_models.spaces import PRETRAINED, SharedSpace, pretrained_space, trained_space
+from tuwen_models.trained import Model, trained_answerer, trained_model
+
+BUILT_IN = {PRETRAINED: "retrieval", PRETRAINED_VQA: "vqa"}
+# Of the models that retraining made for a task, these stay:
+KEPT_ONCE_ACTIVE = 5  # those that were active last
+KEPT_NEVER_ACTIVE = 5  # the newest
+
+_COLUMNS = {"retrieval": "search_model", "vqa": "question_model"}
 
 
 class Versions:
@@ -25,50 +35,77 @@ class Versions:
         self._latest: SharedSpace | None = None
         self._lock = threading.Lock()
 
-    def add(self, source: Path) -> str:
+    def add(
+        self, source: Path, job_id: int | None = None, gate: dict[str, Any] | None = None
+    ) -> str:
         """Check a bundle and keep a copy. Adding it again repairs the copy."""
         bundle = read_bundle(source)
-        (trained_answerer if bundle.manifest.task == "vqa" else trained_space)(bundle)
+        trained_model(bundle)
         manifest, copy = bundle.manifest, self._folder / bundle.id
         with self._database.write() as session:
             if not _is_intact(copy):
                 shutil.rmtree(copy, ignore_errors=True)
                 write_bundle(copy, manifest, bundle.weights)
-            version = ModelVersion(
-                id=bundle.id, task=manifest.task, recipe=manifest.recipe, metrics=manifest.metrics
-            )
-            session.merge(version)
+            if version := session.get(ModelVersion, bundle.id):
+                version.job_id = version.job_id and job_id  # What a user added stays the user's.
+            else:
+                version = ModelVersion(id=bundle.id, job_id=job_id, gate=gate)
+                version.task, version.recipe = manifest.task, manifest.recipe
+                version.metrics = manifest.metrics
+                session.add(version)
         return bundle.id
 
     def all(self) -> list[ModelVersion]:
         builtin = (
             ModelVersion(id=model_id, task=task, recipe=PRETRAINED, metrics={})
-            for model_id, task in ((PRETRAINED, "retrieval"), (PRETRAINED_VQA, "vqa"))
+            for model_id, task in BUILT_IN.items()
         )
         with self._database.read() as session:
             added = session.scalars(select(ModelVersion).order_by(ModelVersion.created_at))
             return sorted([*builtin, *added], key=lambda version: version.task)
 
     def task_of(self, model_id: str) -> str:
-        for version in self.all():
-            if version.id == model_id:
-                return version.task
-        raise NotFoundError(
-            "not_found", f"There is no model {model_id!r}. See `tuwen models list`."
-        )
+        with self._database.read() as session:
+            return BUILT_IN.get(model_id) or _version(session, model_id).task
 
-    def active_id(self) -> str:
-        """Of the search model."""
-        return self._database.state().search_model
+    def active_id(self, task: str = "retrieval") -> str:
+        with self._database.read() as session:
+            return active_in(session, task)
 
-    def active_ids(self) -> tuple[str, str]:
-        state = self._database.state()
-        return state.search_model, state.question_model
+    def set_active(self, session: Session, model_id: str, job_id: int | None = None) -> str:
+        """Returns the model that it replaces."""
+        task = BUILT_IN.get(model_id)
+        if task is None:
+            version = _version(session, model_id)
+            latest = session.scalar(select(func.max(ModelVersion.last_activation)))
+            task, version.last_activation = version.task, (latest or 0) + 1
+        state, previous = session.get_one(State, 1), active_in(session, task)
+        setattr(state, _COLUMNS[task], model_id)
+        if task == "retrieval":
+            state.search_job = job_id
+        return previous
 
-    def set_active(self, model_id: str) -> None:
-        column = "question_model" if self.task_of(model_id) == "vqa" else "search_model"
-        with self._database.write() as session:
-            setattr(session.get_one(State, 1), column, model_id)
+    def prune(self, session: Session, task: str) -> None:
+        made = select(ModelVersion).where(ModelVersion.task == task, ModelVersion.job_id > 0)
+        activation = ModelVersion.last_activation
+        once = made.where(activation.is_not(None)).order_by(activation.desc())
+        never = made.where(activation.is_(None)).order_by(ModelVersion.job_id.desc())
+        for old in (once.offset(KEPT_ONCE_ACTIVE), never.offset(KEPT_NEVER_ACTIVE)):
+            for version in session.scalars(old).all():
+                session.delete(version)
+                # A `paper` model is its own text backbone.
+                session.execute(delete(Feature).filter_by(fingerprint=fingerprint(version.id)))
+                shutil.rmtree(self._folder / version.id, ignore_errors=True)
+
+    def seen_by(self, model_id: str) -> set[str]:
+        """The content hashes of the photos that a model was trained or validated on."""
+        if model_id in BUILT_IN:
+            return set()
+        manifest = read_manifest(self._path(model_id))
+        return {*manifest.trained_on, *manifest.validated_on}
+
+    def model(self, model_id: str) -> Model:
+        return (self.answerer if self.task_of(model_id) == "vqa" else self.space)(model_id)
 
     def answerer(self, model_id: str) -> AnyAnswerer:
         """Its backbones load on first use."""
@@ -88,8 +125,25 @@ class Versions:
         return trained_space(self._bundle(model_id))
 
     def _bundle(self, model_id: str) -> Bundle:
+        return read_bundle(self._path(model_id))
+
+    def _path(self, model_id: str) -> Path:
         self.task_of(model_id)  # Only a known id becomes a path.
-        return read_bundle(self._folder / model_id)
+        return self._folder / model_id
+
+
+def active_in(session: Session, task: str) -> str:
+    model_id: str = getattr(session.get_one(State, 1), _COLUMNS[task])
+    return model_id
+
+
+def _version(session: Session, model_id: str) -> ModelVersion:
+    if version := session.get(ModelVersion, model_id):
+        return version
+    raise NotFoundError(
+        "not_found",
+        f"There is no model {model_id!r}. See `tuwen models list` or GET /v1/admin/models.",
+    )
 
 
 def _is_intact(folder: Path) -> bool:

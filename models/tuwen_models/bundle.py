@@ -19,6 +19,8 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
 
+TaskName = Literal["retrieval", "vqa"]
+RecipeName = Literal["adapt", "paper"]
 S = TypeVar("S", bound=BaseModel)
 N = TypeVar("N", bound=nn.Module)
 
@@ -35,8 +37,8 @@ class Curves(BaseModel):
 
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
-    task: Literal["retrieval", "vqa"]
-    recipe: Literal["paper", "adapt"]
+    task: TaskName
+    recipe: RecipeName
     architecture: dict[str, Any]
     preprocessing: dict[str, str]
     config: dict[str, Any]
@@ -112,25 +114,36 @@ def write_bundle(folder: Path, manifest: Manifest, weights: dict[str, Tensor]) -
     return Bundle(manifest, weights)
 
 
-def read_bundle(folder: Path) -> Bundle:
-    def refuse(cause: str) -> InputError:
-        return InputError("bad_bundle", f"{folder} is not a usable bundle: {cause}")
-
+def read_manifest(folder: Path) -> Manifest:
     try:
-        fields = json.loads((folder / MANIFEST).read_bytes())
+        fields = json.loads(_read(folder, MANIFEST))
         if isinstance(fields, dict) and fields.get("format_version") != FORMAT_VERSION:
-            raise refuse(
+            raise _unusable(
+                folder,
                 f"its format is {fields.get('format_version')}, and this version of Tuwen reads "
-                f"format {FORMAT_VERSION}. Upgrade Tuwen."
+                f"format {FORMAT_VERSION}. Upgrade Tuwen.",
             )
-        manifest = Manifest.model_validate(fields)
-        data = (folder / WEIGHTS).read_bytes()
-    except OSError as error:
-        raise refuse(f"{error}. Give the folder that `tuwen train` wrote.") from None
+        return Manifest.model_validate(fields)
     except ValidationError as error:
-        raise refuse(f"{MANIFEST} is damaged ({describe(error.errors())}).") from None
+        raise _unusable(folder, f"{MANIFEST} is damaged ({describe(error.errors())}).") from None
     except ValueError as error:
-        raise refuse(f"{MANIFEST} is damaged ({error}). Copy the bundle again.") from None
+        cause = f"{MANIFEST} is damaged ({error}). Copy the bundle again."
+        raise _unusable(folder, cause) from None
+
+
+def read_bundle(folder: Path) -> Bundle:
+    manifest, data = read_manifest(folder), _read(folder, WEIGHTS)
     if manifest.checksums.get(WEIGHTS) != content_hash(data):
-        raise refuse(f"{WEIGHTS} does not match its checksum. Copy the bundle again.")
+        raise _unusable(folder, f"{WEIGHTS} does not match its checksum. Copy the bundle again.")
     return Bundle(manifest, safetensors.torch.load(data))
+
+
+def _read(folder: Path, name: str) -> bytes:
+    try:
+        return (folder / name).read_bytes()
+    except OSError as error:
+        raise _unusable(folder, f"{error}. Give the folder that `tuwen train` wrote.") from None
+
+
+def _unusable(folder: Path, cause: str) -> InputError:
+    return InputError("bad_bundle", f"{folder} is not a usable bundle: {cause}")

@@ -24,6 +24,10 @@ Features = dict[str, Vectors]  # by content hash
 T = TypeVar("T")
 
 
+def fingerprint(identity: str) -> str:
+    return content_hash(identity)[:16]
+
+
 class Encoder(ABC, Generic[T]):
     """A frozen network from a photo or a text to a feature vector. Safe to share among threads."""
 
@@ -31,7 +35,7 @@ class Encoder(ABC, Generic[T]):
 
     def __init__(self, identity: str, dtype: torch.dtype | None = None) -> None:
         """`identity` holds all that a feature depends on: weights' checksum and preprocessing."""
-        self.identity, self.fingerprint = identity, content_hash(identity)[:16]
+        self.identity, self.fingerprint = identity, fingerprint(identity)
         self._dtype = dtype
         self._runner: Runner | None = None
         # One forward pass already fills the cores, so passes take turns.

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from tuwen_models.bundle import Bundle
 from tuwen_models.common_space import CommonSpaceNet, CommonSpaceShape
 from tuwen_models.encoders import ImageEncoder, TextEncoder, Vectors
+from tuwen_models.scoring import COSINE, Scoring
 from tuwen_models.sentences import SentenceTexts
 from tuwen_models.siglip import WIDTH, SiglipImages, SiglipTexts
+from tuwen_models.tuned import TunedNet, TunedShape
 from tuwen_models.vgg import VggImages
 from tuwen_models.words import Vocabulary
 
@@ -30,41 +32,43 @@ class SharedSpace:
     text_head: Head
     trained_on: frozenset[str] = frozenset()
     validated_on: frozenset[str] = frozenset()
+    scoring: Scoring = COSINE
+
+    def load(self) -> None:
+        """Download and load now what would otherwise be loaded on first use."""
+        self.images.load()
+        self.texts.load()
 
     def embed_images(self, features: Vectors) -> Vectors:
-        return _embed(self.image_head, features)
+        return self._embed(self.image_head, features)
 
     def embed_texts(self, features: Vectors) -> Vectors:
-        return _embed(self.text_head, features)
+        return self._embed(self.text_head, features)
+
+    @torch.inference_mode()
+    def _embed(self, head: Head, features: Vectors) -> Vectors:
+        return self.scoring.normalised(head(torch.from_numpy(features)).numpy())
 
 
+@cache
 def pretrained_space() -> SharedSpace:
+    """One for the process, so that every model on SigLIP 2 shares its loaded backbones."""
     same = torch.nn.Identity()
     return SharedSpace(PRETRAINED, WIDTH, SiglipImages(), SiglipTexts(), same, same)
 
 
 def trained_space(bundle: Bundle) -> SharedSpace:
-    manifest, images = bundle.manifest, VggImages()
+    manifest = bundle.manifest
+    seen = frozenset(manifest.trained_on), frozenset(manifest.validated_on)
+    if manifest.recipe == "adapt":
+        siglip = pretrained_space()
+        _, tuned = bundle.network(TunedShape, TunedNet, siglip.images.identity)
+        heads = tuned.embed_images, tuned.embed_texts
+        return SharedSpace(
+            bundle.id, tuned.width, siglip.images, siglip.texts, *heads, *seen, tuned.scoring()
+        )
+    images = VggImages()
     shape, network = bundle.network(CommonSpaceShape, CommonSpaceNet, images.identity)
-    return SharedSpace(
-        bundle.id,
-        shape.common_width,
-        images,
-        SentenceTexts(bundle.id, Vocabulary(manifest.vocabulary), network.sentence),
-        network.embed_images,
-        network.embed_sentences,
-        frozenset(manifest.trained_on),
-        frozenset(manifest.validated_on),
-    )
-
-
-def unit_length(vectors: Vectors) -> Vectors:
-    """A vector of length 0 has no direction, and becomes NaN."""
-    with np.errstate(invalid="ignore"):
-        unit: Vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-    return unit
-
-
-@torch.inference_mode()
-def _embed(head: Head, features: Vectors) -> Vectors:
-    return unit_length(head(torch.from_numpy(features)).numpy())
+    texts = SentenceTexts(bundle.id, Vocabulary(manifest.vocabulary), network.sentence)
+    heads = network.embed_images, network.embed_sentences
+    return SharedSpace(bundle.id, shape.common_width, images, texts, *heads, *seen)

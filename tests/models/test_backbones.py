@@ -8,7 +8,7 @@ from tuwen.demo import sample_photo
 from tuwen_models.errors import UnavailableError
 from tuwen_models.hub import SIGLIP2, Pretrained
 from tuwen_models.runtime import checked_runner
-from tuwen_models.spaces import unit_length
+from tuwen_models.scoring import unit_length
 
 TEXTS = ["A Tabby CAT looks at the camera", "一杯咖啡", "rocket"]
 

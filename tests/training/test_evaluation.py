@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 from tests.support import shape, write_table
 from tuwen_models.bundle import read_bundle
 from tuwen_models.errors import InputError
-from tuwen_models.spaces import trained_space, unit_length
-from tuwen_training.evaluation import evaluate, score
+from tuwen_models.scoring import unit_length
+from tuwen_models.spaces import trained_space
+from tuwen_training.evaluation import Embedded, evaluate, score
 from tuwen_training.features import Sample
-from tuwen_training.metrics import mean_average_precision, recall_at
+from tuwen_training.metrics import average_precisions, first_ranks
 from tuwen_training.readers import read_dataset
 
 
@@ -43,7 +44,8 @@ def test_every_figure_matches_a_naive_version(seed, photos):
         )
         for number in range(photos)
     ]
-    figures = score(samples, images, np.array([words[c] for s in samples for c in s.captions]))
+    texts = np.array([words[c] for s in samples for c in s.captions])
+    figures = score(Embedded(samples, images, texts))
 
     pairs = list(zip(images, samples, strict=True))
     labelled = [(image, set(s.labels)) for image, s in pairs]
@@ -67,8 +69,8 @@ def test_every_figure_matches_a_naive_version(seed, photos):
 def test_a_text_that_cannot_be_read_counts_as_a_miss():
     queries, gallery = np.float32([[np.nan, np.nan], [0, 1]]), np.float32([[1, 0], [0, 1]])
     own = np.eye(2, dtype=bool).__getitem__
-    assert recall_at([2], queries, gallery, own) == {2: 0.5}
-    assert mean_average_precision(queries, gallery, own) == 0.5
+    assert first_ranks(queries, gallery, own).tolist() == [np.inf, 1]
+    assert average_precisions(queries, gallery, own).tolist() == [0, 1]
 
 
 def test_photos_that_a_bundle_saw_are_never_scored(bundle_folder, shapes, cache, quiet, tmp_path):

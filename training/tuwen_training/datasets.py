@@ -50,6 +50,7 @@ class Entry:
     metadata: dict[str, Any] = field(default_factory=dict)
     captions: list[Text] = field(default_factory=list)
     questions: list[Question] = field(default_factory=list)
+    hash: str | None = None  # of the file, where that is known without reading it
 
     def read(self) -> bytes:
         try:

@@ -29,13 +29,22 @@ class Sample:
     captions: list[str]
     questions: list[Question] = field(default_factory=list)
 
+    @property
+    def texts(self) -> list[str]:
+        """What should find the photo. Without captions, that is the names of its labels."""
+        return self.captions or self.labels
+
+
+def texts_of(samples: list[Sample]) -> list[str]:
+    return [text for sample in samples for text in sample.texts]
+
 
 def distinct_samples(entries: Iterable[Entry], reporter: Reporter) -> list[Sample]:
     """A photo that is listed in several splits counts in the most held-out one."""
     samples: dict[str, Sample] = {}
     for entry in entries:
         try:
-            key = content_hash(entry.read())
+            key = entry.hash or content_hash(entry.read())
         except InputError as error:
             reporter.note(f"Left out {entry.where}: {error}")
             continue
@@ -66,8 +75,8 @@ class FeatureCache:
 
     def of_photos(
         self, encoder: ImageEncoder, samples: list[Sample], reporter: Reporter
-    ) -> tuple[list[Sample], Vectors]:
-        """The samples whose photos could be read, and a row of features for each."""
+    ) -> tuple[list[Sample], Features]:
+        """The samples whose photos could be read, and their features."""
         by_hash = {sample.hash: sample for sample in samples}
         found = self._fill(
             encoder,
@@ -77,8 +86,7 @@ class FeatureCache:
             reporter,
             "Encoding photos",
         )
-        kept = [sample for sample in samples if sample.hash in found]
-        return kept, np.array([found[sample.hash] for sample in kept])
+        return [sample for sample in samples if sample.hash in found], found
 
     def of_texts(self, encoder: TextEncoder, texts: list[str], reporter: Reporter) -> Vectors:
         if not encoder.costly:

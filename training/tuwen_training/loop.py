@@ -24,14 +24,17 @@ from tuwen_training.restart_sgd import MomentumSGD, StaticRestart
 FLOOR_SHARE = StaticRestart.floor / StaticRestart.peak
 # Enough for every cycle of the rate to settle. Within limits, the default epochs come to this.
 DEFAULT_BATCHES = 640
+SAVING_SHARE = 0.02  # of the time, at most, goes into checkpoints
 
 
 class LoopConfig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     least_epochs: ClassVar[int] = 8  # where `epochs` is left to be fitted
 
     seed: int = Field(0, ge=0, lt=2**32)
-    epochs: int | None = Field(None, gt=0, description="By default, fitted to the data.")
-    batch_size: int = Field(100, gt=1)
+    epochs: int | None = Field(
+        None, gt=0, le=100_000, description="By default, fitted to the data."
+    )
+    batch_size: int = Field(100, gt=1, le=10_000)
     rate: float = Field(gt=0, description="The first and highest learning rate.")
     momentum: float = Field(0.9, ge=0, lt=1)
     weight_decay: float = Field(0.0, ge=0)
@@ -61,14 +64,15 @@ class Task(Protocol):
 class Checkpoint:
     """A file that lets a run go on after a kill. `run` names its data and settings."""
 
-    def __init__(self, path: Path, run: str, interval_seconds: float = 20) -> None:
+    def __init__(self, path: Path, run: str, interval_seconds: float = 2) -> None:
         self.path, self._run, self._interval = path, run, interval_seconds
-        self._saved_at = time.monotonic()
+        self._due_at = time.monotonic() + interval_seconds
 
     def due(self) -> bool:
-        return time.monotonic() - self._saved_at >= self._interval
+        return not self._interval or time.monotonic() >= self._due_at
 
     def save(self, groups: dict[str, dict[str, Tensor]], curves: Curves) -> None:
+        began = time.monotonic()
         tensors = {
             json.dumps([group, name]): tensor.contiguous()
             for group, members in groups.items()
@@ -76,7 +80,8 @@ class Checkpoint:
         }
         header = {"run": self._run, "curves": curves.model_dump_json()}
         write_atomically(self.path, safetensors.torch.save(tensors, header))
-        self._saved_at = time.monotonic()
+        ended = time.monotonic()
+        self._due_at = ended + max(self._interval, (ended - began) / SAVING_SHARE)
 
     def load(self) -> tuple[dict[str, dict[str, Tensor]], Curves] | None:
         """None unless the file is from this very run."""
@@ -119,6 +124,7 @@ def fit(
             optimizer.state[trained[name]]["velocity"] = velocity.to(trained[name].device)
         reporter.note(f"Resuming after epoch {len(curves.epochs)} of {epochs}.")
 
+    reporter.watch(title, curves)
     with reporter.bar(title, total, done=len(curves.rate)) as advance:
         status = ""
         for epoch in range(len(curves.epochs) + 1, epochs + 1):

@@ -3,8 +3,30 @@
 `u` and `v` are a batch of photos and their texts in the common space. `labels` is multi-hot.
 """
 
-from torch import Tensor
+import torch
+from pydantic import Field
+from torch import Tensor, nn
 from torch.nn import functional as F
+
+from tuwen_training.loop import LoopConfig
+
+PAIR_SHARPNESS = 100.0
+
+
+class ThreePartConfig(LoopConfig, frozen=True):
+    max_gradient_norm: float = Field(2.0, gt=0)
+    common_space_weight: float = Field(1.0, ge=0)
+    invariance_weight: float = Field(0.1, ge=0)
+    captions_per_photo: int = Field(2, gt=0, le=20, description="Drawn and averaged in each batch.")
+
+
+def three_part_loss(
+    u: Tensor, v: Tensor, classifier: nn.Module, labels: Tensor, config: ThreePartConfig
+) -> dict[str, Tensor]:
+    label = label_loss(classifier(u), classifier(v), labels)
+    common, invariance = common_space_loss(u, v, labels), invariance_loss(u, v)
+    total = label + config.common_space_weight * common + config.invariance_weight * invariance
+    return {"loss": total, "label": label, "common_space": common, "invariance": invariance}
 
 
 def label_loss(u_scores: Tensor, v_scores: Tensor, labels: Tensor) -> Tensor:
@@ -26,6 +48,12 @@ def common_space_loss(u: Tensor, v: Tensor, labels: Tensor) -> Tensor:
 def invariance_loss(u: Tensor, v: Tensor) -> Tensor:
     """The mean of ‖u - v‖."""
     return _mean_distance(u, v)
+
+
+def pair_loss(u: Tensor, v: Tensor) -> Tensor:
+    """Not the paper's: each unit vector should pick out its partner (van den Oord et al. 2018)."""
+    logits, own = u @ v.T * PAIR_SHARPNESS, torch.arange(len(u), device=u.device)
+    return F.cross_entropy(logits, own) + F.cross_entropy(logits.T, own)
 
 
 def _mean_distance(a: Tensor, b: Tensor) -> Tensor:

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TextColumn
 
+from tuwen_models.bundle import Curves
+
 # Takes the number of units just done, and a status to show beside the bar.
 Advance = Callable[[int, str], None]
 
@@ -21,6 +23,9 @@ class Reporter:
 
     def note(self, text: str) -> None:
         self._console.print(text, soft_wrap=True)
+
+    def watch(self, title: str, curves: Curves) -> None:
+        """Told of curves that training is about to add to. A terminal has only its bar."""
 
     @contextmanager
     def bar(self, title: str, total: int, done: int = 0) -> Iterator[Advance]:

@@ -3,15 +3,20 @@
 from collections import Counter, defaultdict
 from typing import Literal
 
-from tuwen_models.answering import AnyAnswerer, answer_key
+from tuwen_models.answering import answer_key
 from tuwen_models.errors import InputError
-from tuwen_models.spaces import SharedSpace
-from tuwen_training.datasets import Entry
+from tuwen_models.trained import Model
+from tuwen_training.datasets import Dataset, Entry
 from tuwen_training.features import Sample, distinct_samples
 from tuwen_training.progress import Reporter
 
 VALIDATION_ONE_IN = 10
-MAX_VALIDATION_PHOTOS = 2000  # for questions, which are asked after every epoch
+MAX_VALIDATION_PHOTOS = 2000  # They are scored after every epoch.
+
+
+def outside_test(dataset: Dataset, reporter: Reporter) -> list[Sample]:
+    """Test photos are hashed too, so that a copy of one under another name stays out."""
+    return [s for s in distinct_samples(dataset.photos, reporter) if s.split != "test"]
 
 
 def train_and_validation(samples: list[Sample]) -> tuple[list[Sample], list[Sample]]:
@@ -19,7 +24,8 @@ def train_and_validation(samples: list[Sample]) -> tuple[list[Sample], list[Samp
     training photos, evenly over the labels and by content hash, so that every seed agrees."""
     train = [sample for sample in samples if sample.split in ("train", None)]
     if validation := [sample for sample in samples if sample.split == "val"]:
-        return train, validation
+        kept = set(sorted(sample.hash for sample in validation)[:MAX_VALIDATION_PHOTOS])
+        return train, [sample for sample in validation if sample.hash in kept]
     by_label: dict[str, list[str]] = defaultdict(list)
     for sample in train:
         by_label[min(sample.labels, default="")].append(sample.hash)
@@ -29,6 +35,7 @@ def train_and_validation(samples: list[Sample]) -> tuple[list[Sample], list[Samp
         if len(hashes) > 1  # A label's only photo is needed for training.
         for key in sorted(hashes)[: max(1, round(len(hashes) / VALIDATION_ONE_IN))]
     }
+    held = set(sorted(held)[:MAX_VALIDATION_PHOTOS])
     return (
         [sample for sample in train if sample.hash not in held],
         [sample for sample in train if sample.hash in held],
@@ -59,7 +66,7 @@ def train_and_validation_questions(samples: list[Sample]) -> tuple[list[Sample],
 def held_out(
     entries: list[Entry],
     text: Literal["caption", "question"],
-    model: SharedSpace | AnyAnswerer,
+    model: Model,
     split: Literal["test", "val"],
     reporter: Reporter,
 ) -> tuple[list[Sample], int]:

@@ -1,12 +1,9 @@
 """What both recipes for questions share: the data, the task on the loop, and the bundle."""
 
-import json
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
 
 import torch
 from pydantic import BaseModel, Field
@@ -15,18 +12,18 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 from tuwen_models.answering import AnyAnswerer, answer_key, answer_numbers
-from tuwen_models.bundle import Bundle, Curves, Manifest, check_free, write_bundle
-from tuwen_models.disk import content_hash
+from tuwen_models.bundle import Bundle, Curves, RecipeName
 from tuwen_models.encoders import RegionEncoder
 from tuwen_models.english import ENGLISH_ONLY
 from tuwen_models.errors import InputError
 from tuwen_models.runtime import best_device, mixed_precision
 from tuwen_training.datasets import Dataset, Question
-from tuwen_training.features import Sample, distinct_samples
-from tuwen_training.loop import Checkpoint, LoopConfig, fit
+from tuwen_training.features import Sample
+from tuwen_training.loop import LoopConfig
+from tuwen_training.output import Output
 from tuwen_training.progress import Reporter
 from tuwen_training.regions import RegionCache
-from tuwen_training.splits import train_and_validation_questions
+from tuwen_training.splits import outside_test, train_and_validation_questions
 from tuwen_training.vqa_evaluation import predict, score_answers, single_answers
 
 UNKNOWN = -1  # in place of the number of an answer that the model cannot give
@@ -99,24 +96,23 @@ class QuestionTask(ABC):
             return torch.cat([self.logits(self.validation, b).float().cpu() for b in batches])
 
 
-@dataclass
 class Run:
     """One training run, from a data set to a bundle in `out`."""
 
-    out: Path
-    config: VqaConfig
-    backbone: RegionEncoder
-    cache: RegionCache
-    reporter: Reporter
-    _checkpoints: list[Path] = field(default_factory=list)
+    def __init__(
+        self,
+        out: Path,
+        config: VqaConfig,
+        backbone: RegionEncoder,
+        cache: RegionCache,
+        reporter: Reporter,
+    ) -> None:
+        self.config, self.backbone, self.cache, self.reporter = config, backbone, cache, reporter
+        self._output = Output(out, config, backbone, reporter)
 
     def prepare(self, dataset: Dataset, review: Review) -> None:
         """Choose the photos and answers, and store the photos' regions."""
-        check_free(self.out)
-        self.out = self.out.resolve()
-        self.out.parent.mkdir(parents=True, exist_ok=True)
-        # Test photos are hashed too, so that a copy of one under another name stays out.
-        samples = [s for s in distinct_samples(dataset.photos, self.reporter) if s.split != "test"]
+        samples = outside_test(dataset, self.reporter)
         self._split(self._readable(samples, review))  # Refuse before the slow part.
         used = {sample.hash for sample in self.train.samples + self.validation.samples}
         samples = [sample for sample in samples if sample.hash in used]
@@ -129,18 +125,11 @@ class Run:
         )
 
     def fit(self, task: QuestionTask, title: str) -> Curves:
-        """Each network has its own checkpoint, which stays until the bundle is written."""
-        parts = (self.train, self.validation)
-        data = [[(q.text, q.answer) for q in part.questions] for part in parts]
-        photos = [[(s.hash, len(s.questions)) for s in part.samples] for part in parts]
-        run = json.dumps([self.config.model_dump(), self.backbone.fingerprint, data, photos])
-        path = self.out.with_name(f"{self.out.name}.{len(self._checkpoints)}.checkpoint")
-        self._checkpoints.append(path)
-        return fit(task, self.config, Checkpoint(path, content_hash(run)), self.reporter, title)
+        return self._output.fit(task, (self.train.samples, self.validation.samples), title)
 
     def finish(
         self,
-        recipe: Literal["paper", "adapt"],
+        recipe: RecipeName,
         model: AnyAnswerer,
         networks: nn.Module,
         shape: BaseModel,
@@ -150,26 +139,17 @@ class Run:
         """Score the model on validation as it will be served, and write it."""
         networks.cpu().eval()
         validation = self.validation.samples
-        metrics: dict[str, Any] = score_answers(
-            predict(model, validation, self.cache, self.reporter)
-        )
-        manifest = Manifest(
+        return self._output.write(
+            networks,
+            shape,
+            (self.train.samples, validation),
+            score_answers(predict(model, validation, self.cache, self.reporter)),
             task="vqa",
             recipe=recipe,
-            architecture=shape.model_dump(),
-            preprocessing={"images": self.backbone.identity},
-            config=self.config.model_dump() | {"device": best_device().type},
-            metrics=metrics | {"photos": len(validation)},
             labels=self.answers,
             curves=curves,
             vocabulary=vocabulary,
-            trained_on=[sample.hash for sample in self.train.samples],
-            validated_on=[sample.hash for sample in validation],
         )
-        bundle = write_bundle(self.out, manifest, networks.state_dict())
-        for path in self._checkpoints:
-            path.unlink(missing_ok=True)
-        return bundle
 
     def _readable(self, samples: list[Sample], review: Review) -> list[Sample]:
         """Without the questions that the model cannot read. Each complaint is noted once."""
@@ -187,24 +167,32 @@ class Run:
         for complaint, places in complaints.items():
             self.reporter.note(f"{places[0]}, and {len(places) - 1} more: {complaint}")
         if any(ENGLISH_ONLY in complaint for complaint in complaints):
-            self.reporter.note("For questions in another language, use --recipe paper.")
-        return [sample for sample in samples if sample.questions]
+            self.reporter.note("For questions in another language, use the recipe `paper`.")
+        return samples
 
     def _split(self, samples: list[Sample]) -> None:
-        train, validation = train_and_validation_questions(samples)
-        validation = single_answers(validation)
-        self.answers = _commonest_answers(train, self.config.answers)
-        asked = {answer_key(q.answer or "") for sample in validation for q in sample.questions}
-        if len(self.answers) < 2 or asked.isdisjoint(map(answer_key, self.answers)):
-            raise InputError(
-                "too_little_data",
-                "Training needs photos with a `question` and an `answer`: some to train on, with "
-                "at least 2 different answers, and another with one of those answers to validate "
-                f"on. Photos to train on: {len(train)}. Their different answers: "
-                f"{len(self.answers)}. Photos to validate on: {len(validation)}.",
-            )
+        train, validation, self.answers = split_questions(samples, self.config.answers)
         self.train = Examples(train, self.answers, learnable_only=True)
         self.validation = Examples(validation, self.answers, learnable_only=False)
+
+
+def split_questions(
+    samples: list[Sample], most_answers: int
+) -> tuple[list[Sample], list[Sample], list[str]]:
+    """The photos to train on and to validate on, and the answers to learn."""
+    train, validation = train_and_validation_questions([s for s in samples if s.questions])
+    validation = single_answers(validation)
+    answers = _commonest_answers(train, most_answers)
+    asked = {answer_key(q.answer or "") for sample in validation for q in sample.questions}
+    if len(answers) < 2 or asked.isdisjoint(map(answer_key, answers)):
+        raise InputError(
+            "too_little_data",
+            "Training needs photos with a `question` and an `answer`: some to train on, with "
+            "at least 2 different answers, and another with one of those answers to validate "
+            f"on. Photos to train on: {len(train)}. Their different answers: "
+            f"{len(answers)}. Photos to validate on: {len(validation)}.",
+        )
+    return train, validation, answers
 
 
 def calibration_error(probabilities: Tensor, targets: Tensor) -> float:

@@ -15,6 +15,7 @@ from tuwen_models.blip import SUMMARY, SUMMARY_WIDTH, Blip, Reading, pretrained_
 from tuwen_models.blip_network import output_layer
 from tuwen_models.bundle import Bundle, Curves
 from tuwen_models.disk import content_hash
+from tuwen_models.encoders import fingerprint
 from tuwen_training.datasets import Dataset
 from tuwen_training.features import FeatureCache
 from tuwen_training.progress import Advance, Reporter
@@ -115,16 +116,16 @@ def _summaries(
     blip: Blip, run: Run, asked: list[Asked], features: FeatureCache, title: str
 ) -> Tensor:
     """For each photo and question. They are stored, so a later run reads only new questions."""
-    fingerprint = content_hash(f"{blip.images.identity} {SUMMARY}")[:16]
+    reader = fingerprint(f"{blip.images.identity} {SUMMARY}")
     keys = {pair: content_hash(f"{pair[0]} {plain_question(pair[1])}") for pair in asked}
-    missing = [pair for pair, key in keys.items() if not features.has(fingerprint, key)]
+    missing = [pair for pair, key in keys.items() if not features.has(reader, key)]
     with run.reporter.bar(title, len(keys), done=len(keys) - len(missing)) as advance:
         readings = _read(blip, run, missing, advance, spell=False)
         for pair, reading in zip(missing, readings, strict=True):
-            features.put(fingerprint, {keys[pair]: reading.summary.numpy()})
+            features.put(reader, {keys[pair]: reading.summary.numpy()})
     summaries = torch.empty(len(asked), SUMMARY_WIDTH)
     for row, key in enumerate(map(keys.__getitem__, asked)):
-        summaries[row] = torch.from_numpy(features.get(fingerprint, [key])[key])
+        summaries[row] = torch.from_numpy(features.get(reader, [key])[key])
     return summaries
 
 

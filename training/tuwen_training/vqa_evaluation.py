@@ -67,17 +67,19 @@ def predict(
     cache: RegionCache,
     reporter: Reporter,
     shuffle_photos: bool = False,
+    with_baseline: bool = True,
 ) -> list[Prediction]:
     """With `shuffle_photos`, each photo's questions are asked about another photo."""
     order = random.Random(0).sample([sample.hash for sample in samples], len(samples))
     shown = dict(zip(order, order[1:] + order[:1] if shuffle_photos else order, strict=True))
     texts = dict.fromkeys(q.text for sample in samples for q in sample.questions)
     readable = [text for text in texts if is_readable(model, text)]
-    guesses: dict[str, str] = {}
-    with reporter.bar("Answering without photos", len(readable)) as advance:
-        for batch in in_batches(readable):
-            guesses |= zip(batch, model.guess(batch), strict=True)
-            advance(len(batch), "")
+    guesses = dict.fromkeys(readable, "")
+    if with_baseline:
+        with reporter.bar("Answering without photos", len(readable)) as advance:
+            for batch in in_batches(readable):
+                guesses |= zip(batch, model.guess(batch), strict=True)
+                advance(len(batch), "")
 
     predictions = []
     with reporter.bar("Answering", sum(len(sample.questions) for sample in samples)) as advance:

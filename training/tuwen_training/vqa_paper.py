@@ -55,7 +55,7 @@ class AttentionConfig(VqaConfig, frozen=True):
     cell_dropout: float = Field(0.87, ge=0, lt=1)
     photo_spread: float = Field(1.2, gt=0, description="Of photos' mean regions, once scaled.")
     photo_noise: float = Field(1.1, ge=0, description="As a multiple of that spread.")
-    groups_per_photo: int = Field(3, gt=0, description="Its questions go to this many batches.")
+    groups_per_photo: int = Field(3, gt=0, le=100, description="Batches that share its questions.")
 
 
 class AttentionTask(QuestionTask):

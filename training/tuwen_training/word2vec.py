@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from gensim.models import KeyedVectors, Word2Vec
 
 from tuwen_models.encoders import Vectors
 from tuwen_models.errors import InputError
@@ -24,6 +23,8 @@ _WORDS_TO_READ = {"skip-gram": 1_700_000, "cbow": 4_000_000}
 
 def train_vectors(documents: list[list[str]], method: Method, seed: int) -> WordVectors:
     """A document is the words of all of one photo's captions, which describe the same things."""
+    from gensim.models import Word2Vec  # Slow to import, and the server needs only `Method`.
+
     words = sum(map(len, documents))
     model = Word2Vec(
         documents,
@@ -40,6 +41,8 @@ def train_vectors(documents: list[list[str]], method: Method, seed: int) -> Word
 
 def read_vectors(path: Path, needed: set[str]) -> WordVectors:
     """Of the spellings that fold to one stem, the file's first is its commonest, and is kept."""
+    from gensim.models import KeyedVectors
+
     binary = path.name.lower().removesuffix(".gz").endswith(".bin")
     try:
         # An absolute path, because gensim would fetch anything that looks like a URL.

@@ -7,7 +7,7 @@ from importlib.metadata import metadata
 from fastapi import FastAPI
 from fastapi.concurrency import run_in_threadpool
 
-from tuwen.api import answers, images, photos, search, status, texts
+from tuwen.api import answers, images, jobs, photos, search, status, texts
 from tuwen.api.problems import HANDLERS
 from tuwen.service import Service
 
@@ -31,7 +31,7 @@ def create_app(service: Service) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.service = service
-    for module in (search, answers, images, texts, photos, status):
+    for module in (search, answers, images, texts, photos, status, jobs):
         for router in module.ROUTERS:
             app.include_router(router)
     return app

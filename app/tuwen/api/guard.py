@@ -12,6 +12,7 @@ from starlette.types import Message
 from tuwen.api.problems import DOCUMENTED, ForbiddenError, UnauthorizedError
 from tuwen.scopes import Scope
 from tuwen.service import Service
+from tuwen.settings import Settings
 
 _bearer = HTTPBearer(scheme_name="key", auto_error=False)
 
@@ -24,7 +25,11 @@ async def service_of(request: Request) -> Service:
 TheService = Annotated[Service, Depends(service_of)]
 
 
-def guarded_router(needed: Scope, prefix: str, tag: str) -> APIRouter:
+def guarded_router(
+    needed: Scope, prefix: str, tag: str, limit: str = "max_request_bytes"
+) -> APIRouter:
+    """`limit` names the setting that bounds a body."""
+
     # A dependency would be too late: FastAPI reads the body before it resolves them.
     class GuardedRoute(APIRoute):
         def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
@@ -33,7 +38,7 @@ def guarded_router(needed: Scope, prefix: str, tag: str) -> APIRouter:
             async def guarded(request: Request) -> Response:
                 service = await service_of(request)
                 request.state.scope = await _authorize(request, service, needed)
-                return await handle(_limited(request, service.settings.max_request_bytes))
+                return await handle(_limited(request, service.settings, limit))
 
             return guarded
 
@@ -64,11 +69,12 @@ async def _authorize(request: Request, service: Service, needed: Scope) -> Scope
     return scope
 
 
-def _limited(request: Request, limit: int) -> Request:
+def _limited(request: Request, settings: Settings, setting: str) -> Request:
     """Refuse a body by its declared length or, if it is chunked, as it arrives."""
+    limit = getattr(settings, setting)
     # While it reads a body, FastAPI turns any other kind of exception into a 400.
     too_large = HTTPException(
-        413, f"The request is over {limit:,} bytes. Send less, or raise TUWEN_MAX_REQUEST_BYTES."
+        413, f"The request is over {limit:,} bytes. Send less, or raise TUWEN_{setting.upper()}."
     )
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large

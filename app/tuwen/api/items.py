@@ -28,7 +28,9 @@ CREATED_OR_UPDATED: dict[int | str, dict[str, Any]] = {
 
 def _only_one(files: list[UploadFile]) -> list[UploadFile]:
     if len(files) > 1:
-        raise PydanticCustomError("file", "Send one photo. POST /v1/images/batch stores several")
+        raise PydanticCustomError(
+            "file", "Send one file. POST /v1/images/batch stores several photos"
+        )
     return files
 
 

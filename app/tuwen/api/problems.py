@@ -63,8 +63,9 @@ async def _known(_request: Request, error: errors.TuwenError) -> Response:
 async def _invalid(request: Request, error: RequestValidationError) -> Response:
     causes = error.errors()[:10]
     detail = f"{errors.describe(causes)}."
-    if any(cause["loc"][:2] == ("body", "image") for cause in causes):
-        detail += " Send it as a file in a multipart form, as in `curl -F image=@photo.jpg`."
+    for name, example in (("image", "photo.jpg"), ("archive", "photos.zip")):
+        if any(cause["loc"][:2] == ("body", name) for cause in causes):
+            detail += f" Send it as a file in a multipart form, as in `curl -F {name}=@{example}`."
     if isinstance(error.body, bytes) and "json" not in request.headers.get("content-type", ""):
         detail = "The body must be JSON, sent with `Content-Type: application/json`."
     return _problem(422, "invalid_request", detail, None)

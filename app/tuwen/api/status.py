@@ -1,6 +1,5 @@
 """Health, counts and model versions."""
 
-from datetime import UTC, datetime
 from typing import Any
 
 from fastapi import APIRouter
@@ -8,9 +7,10 @@ from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, Field
 
 from tuwen.api.guard import TheService, guarded_router
-from tuwen.api.views import Items
+from tuwen.api.views import Items, UtcTime
 from tuwen.catalogue.reading import count_items, count_labels
 from tuwen.scopes import Scope
+from tuwen_training.gate import Verdict
 
 health = APIRouter(tags=["status"])
 catalogue = guarded_router(Scope.WRITE, "/v1", "status")
@@ -45,7 +45,9 @@ class ModelView(BaseModel):
     recipe: str
     active: bool
     metrics: dict[str, float | int | None] = Field(description="On its validation photos.")
-    created_at: datetime | None
+    gate: Verdict | None = Field(description="Against the model that was live when it was made.")
+    job_id: int | None = Field(description="Of the retrain that made it.")
+    created_at: UtcTime | None
 
 
 @health.get("/", include_in_schema=False)
@@ -80,7 +82,7 @@ def list_labels(service: TheService) -> Any:
 
 @admin.get("/models", response_model=Items[ModelView])
 def list_models(service: TheService) -> Any:
-    active = service.versions.active_ids()
+    active = (service.versions.active_id("retrieval"), service.versions.active_id("vqa"))
     views = [
         ModelView(
             id=version.id,
@@ -88,7 +90,9 @@ def list_models(service: TheService) -> Any:
             recipe=version.recipe,
             active=version.id in active,
             metrics=version.metrics,
-            created_at=version.created_at and version.created_at.replace(tzinfo=UTC),
+            gate=version.gate,
+            job_id=version.job_id,
+            created_at=version.created_at,
         )
         for version in service.versions.all()
     ]

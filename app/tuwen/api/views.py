@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, Generic, TypeVar
 
 from fastapi import Depends, Request
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from tuwen.api.guard import TheService
 from tuwen.api.photos import signed_path
@@ -17,6 +17,8 @@ from tuwen.signing import Signer
 from tuwen_training.datasets import Split
 
 T = TypeVar("T")
+
+UtcTime = Annotated[datetime, AfterValidator(lambda stored: stored.replace(tzinfo=UTC))]
 
 
 class ItemView(BaseModel):
@@ -46,7 +48,7 @@ class Answered(BaseModel):
 
 
 class Stored(BaseModel):
-    created_at: datetime
+    created_at: UtcTime
 
 
 class Image(Stored, ImageView):
@@ -87,7 +89,7 @@ class Audience:
             "external_id": item.external_id,
             "labels": [label.name for label in item.labels],
             "metadata": {name: value for name, value in item.meta.items() if self._sees(name)},
-            "created_at": item.created_at.replace(tzinfo=UTC),
+            "created_at": item.created_at,
         }
         if item.kind == Kind.CAPTION:
             return fields | {"text": item.text, "image_id": item.image_id}

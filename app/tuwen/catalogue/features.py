@@ -1,12 +1,14 @@
 """Stored backbone features, so that no photo or text passes through a backbone twice."""
 
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from tuwen.catalogue.reading import unused_hashes
 from tuwen.database import Database, in_chunks
 from tuwen.schema import Feature, Item
 from tuwen_models.encoders import Encoder, Features
@@ -22,9 +24,25 @@ def reraise(_key: str, error: Exception) -> None:
     raise error
 
 
-class FeatureStore:
-    def __init__(self, database: Database, training_cache: FeatureCache) -> None:
-        self._database, self._training_cache = database, training_cache
+class FeatureStore(FeatureCache):
+    """The database holds the features of items, and the training cache all others."""
+
+    def __init__(self, database: Database, training_cache: Path) -> None:
+        super().__init__(training_cache)
+        self._database = database
+
+    def get(self, fingerprint: str, keys: Iterable[str]) -> Features:
+        wanted = list(keys)
+        stored = self._stored(fingerprint, wanted)
+        return stored | super().get(fingerprint, (key for key in wanted if key not in stored))
+
+    def put(self, fingerprint: str, features: Features) -> None:
+        with self._database.read() as session:
+            others = unused_hashes(session, list(features))
+        super().put(fingerprint, {key: features[key] for key in others})
+        if len(others) < len(features):
+            with self._database.write() as session:
+                save_features(session, {fingerprint: features})
 
     def find(
         self,
@@ -35,20 +53,24 @@ class FeatureStore:
     ) -> tuple[Features, Unsaved]:
         """The features of `keys`: stored, left by a training run, or else encoded now."""
         wanted = list(dict.fromkeys(keys))
-        stored: Features = {}
-        with self._database.read() as session:
-            for chunk in in_chunks(wanted):
-                rows = session.execute(
-                    select(Feature.content_hash, Feature.vector).where(
-                        Feature.fingerprint == encoder.fingerprint, Feature.content_hash.in_(chunk)
-                    )
-                )
-                stored |= {key: np.frombuffer(vector, "<f4") for key, vector in rows}
+        stored = self._stored(encoder.fingerprint, wanted)
         missing = [key for key in wanted if key not in stored]
-        new = self._training_cache.get(encoder.fingerprint, missing)
+        new = super().get(encoder.fingerprint, missing)
         for batch in encoder.encode_each([key for key in missing if key not in new], read, failed):
             new |= batch
         return stored | new, {encoder.fingerprint: new} if new else {}
+
+    def _stored(self, fingerprint: str, keys: list[str]) -> Features:
+        stored: Features = {}
+        with self._database.read() as session:
+            for chunk in in_chunks(keys):
+                rows = session.execute(
+                    select(Feature.content_hash, Feature.vector).where(
+                        Feature.fingerprint == fingerprint, Feature.content_hash.in_(chunk)
+                    )
+                )
+                stored |= {key: np.frombuffer(vector, "<f4") for key, vector in rows}
+        return stored
 
 
 def save_features(session: Session, unsaved: Unsaved) -> None:

@@ -48,8 +48,11 @@ class PhotoFiles:
         for path in self._paths(key):
             path.unlink(missing_ok=True)
 
+    def original_path(self, key: str) -> Path:
+        return self._data_dir / "originals" / key[:2] / key
+
     def original(self, key: str) -> bytes:
-        return _read(self._paths(key)[0])
+        return _read(self.original_path(key))
 
     def thumbnail(self, key: str) -> bytes:
         return _read(self._paths(key)[1])
@@ -59,10 +62,7 @@ class PhotoFiles:
         return to_jpeg(decode(self.original(key), DISPLAY_SIDE * 2 // 3), DISPLAY_SIDE)
 
     def _paths(self, key: str) -> tuple[Path, Path]:
-        return (
-            self._data_dir / "originals" / key[:2] / key,
-            self._data_dir / "thumbnails" / key[:2] / f"{key}.jpg",
-        )
+        return self.original_path(key), self._data_dir / "thumbnails" / key[:2] / f"{key}.jpg"
 
 
 def _read(path: Path) -> bytes:

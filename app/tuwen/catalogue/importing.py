@@ -16,10 +16,12 @@ from tuwen.schema import Kind
 from tuwen_models.errors import InputError, describe
 from tuwen_training.datasets import Dataset, Entry, Text
 from tuwen_training.progress import Reporter
+from tuwen_training.readers import reading_warnings
 
 # Each batch commits, so an interrupted import keeps what it has done.
 PHOTOS_AT_ONCE = 16
 CAPTIONS_AT_ONCE = 64
+NAMED_IGNORED = 5
 
 
 @dataclass
@@ -37,6 +39,19 @@ class Summary:
             self.failures.append(f"{where}: {describe(error.errors())}.")
         except InputError as error:
             self.failures.append(f"{where}: {error}")
+
+
+def remarks(dataset: Dataset) -> list[str]:
+    """What an import will do that its user may not expect."""
+    found = []
+    if ignored := dataset.ignored:
+        names = ", ".join(ignored[:NAMED_IGNORED]) + (", ..." * (len(ignored) > NAMED_IGNORED))
+        found.append(f"Ignored {len(ignored)} files that are not photos: {names}.")
+    if fields := {n for item in dataset.photos + dataset.loose_captions for n in item.metadata}:
+        found.append(f"These columns are stored as metadata: {', '.join(sorted(fields))}.")
+    if unanswered := sum(q.answer is None for photo in dataset.photos for q in photo.questions):
+        found.append(f"Ignored {unanswered} questions that have no answer.")
+    return found + reading_warnings(dataset)
 
 
 def import_dataset(catalogue: Catalogue, dataset: Dataset, reporter: Reporter) -> Summary:

@@ -7,6 +7,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session, selectinload
 
 from tuwen.catalogue.filters import Condition
+from tuwen.database import in_chunks
 from tuwen.schema import Item, Kind, Label
 from tuwen_models.errors import NotFoundError
 
@@ -58,6 +59,15 @@ def count_items(session: Session) -> dict[str, int]:
 def count_labels(session: Session) -> dict[str, int]:
     counts = select(Label.name, func.count()).group_by(Label.name).order_by(Label.name)
     return dict(session.execute(counts).all())
+
+
+def unused_hashes(session: Session, keys: list[str]) -> list[str]:
+    used = {
+        key
+        for chunk in in_chunks(keys)
+        for key in session.scalars(select(Item.content_hash).where(Item.content_hash.in_(chunk)))
+    }
+    return [key for key in keys if key not in used]
 
 
 def _missing(kind: Kind, item_id: int) -> NotFoundError:

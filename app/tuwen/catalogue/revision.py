@@ -12,7 +12,7 @@ from sqlalchemy.orm.attributes import flag_modified
 
 from tuwen.catalogue.drafts import OwnCaption, OwnQuestion
 from tuwen.catalogue.filters import metadata_fields
-from tuwen.catalogue.reading import get_item
+from tuwen.catalogue.reading import get_item, unused_hashes
 from tuwen.database import in_chunks
 from tuwen.schema import Change, Feature, Item, Kind, Label, State
 from tuwen_models.disk import content_hash
@@ -136,12 +136,3 @@ class Revision:
             for item in chain.from_iterable(spare.values()):
                 photo.texts.remove(item)
                 self.delete(item)
-
-
-def unused_hashes(session: Session, keys: list[str]) -> list[str]:
-    used = {
-        key
-        for chunk in in_chunks(keys)
-        for key in session.scalars(select(Item.content_hash).where(Item.content_hash.in_(chunk)))
-    }
-    return [key for key in keys if key not in used]

@@ -12,8 +12,8 @@ from sqlalchemy.orm import Session
 from tuwen.catalogue.drafts import CaptionDraft, Draft, ImageDraft, QuestionDraft
 from tuwen.catalogue.features import FeatureStore, Unsaved, save_features
 from tuwen.catalogue.files import PhotoFiles, Upload
-from tuwen.catalogue.reading import get_item, whole_items
-from tuwen.catalogue.revision import Revision, unused_hashes
+from tuwen.catalogue.reading import get_item, unused_hashes, whole_items
+from tuwen.catalogue.revision import Revision
 from tuwen.database import Database
 from tuwen.schema import Item, Kind
 from tuwen_models.disk import content_hash

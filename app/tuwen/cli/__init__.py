@@ -16,6 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command("serve")(serving.serve)
+app.command("worker")(serving.work)
 app.command("import")(importing.import_path)
 app.add_typer(training.train, name="train")
 app.command("evaluate")(evaluating.evaluate_model)

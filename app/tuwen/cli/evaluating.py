@@ -11,8 +11,7 @@ from tuwen.cli.output import print_table
 from tuwen_models.errors import InputError
 
 if TYPE_CHECKING:
-    from tuwen_models.answering import AnyAnswerer
-    from tuwen_models.spaces import SharedSpace
+    from tuwen_models.trained import Model
 
 
 def evaluate_model(
@@ -70,13 +69,13 @@ def evaluate_model(
         print_table(list(bands[0]), (list(band.values()) for band in bands))
 
 
-def _open(model: str) -> "SharedSpace | AnyAnswerer":
+def _open(model: str) -> "Model":
     from tuwen.settings import read_settings
-    from tuwen_models.answerers import trained_answerer
     from tuwen_models.answering import PRETRAINED_VQA
     from tuwen_models.blip import pretrained_answerer
     from tuwen_models.bundle import read_bundle
-    from tuwen_models.spaces import PRETRAINED, pretrained_space, trained_space
+    from tuwen_models.spaces import PRETRAINED, pretrained_space
+    from tuwen_models.trained import trained_model
 
     if model == PRETRAINED:
         return pretrained_space()
@@ -84,4 +83,4 @@ def _open(model: str) -> "SharedSpace | AnyAnswerer":
         return pretrained_answerer()
     added = read_settings().models_dir / model
     bundle = read_bundle(added if added.exists() and not Path(model).exists() else Path(model))
-    return trained_answerer(bundle) if bundle.manifest.task == "vqa" else trained_space(bundle)
+    return trained_model(bundle)

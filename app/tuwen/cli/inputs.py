@@ -24,17 +24,13 @@ def open_inputs(path: Path) -> tuple["Dataset", "FeatureCache", "RegionCache", "
     from tuwen.settings import read_settings
     from tuwen_training.features import FeatureCache
     from tuwen_training.progress import Reporter
-    from tuwen_training.readers import read_dataset
-    from tuwen_training.readers.rows import SUFFIXES
+    from tuwen_training.readers import read_dataset, reading_warnings
     from tuwen_training.regions import RegionCache
 
     dataset, reporter = read_dataset(path), Reporter()
     for problem in dataset.problems:
         reporter.note(f"Left out {problem}")
-    for name in dataset.ignored:
-        if name.lower().endswith(SUFFIXES):
-            reporter.note(f"Ignored {name}. To use that table, give its own path.")
-    for warning in dataset.label_warnings():
+    for warning in reading_warnings(dataset):
         reporter.note(warning)
     settings = read_settings()
     regions = RegionCache(settings.region_cache, settings.region_cache_bytes)

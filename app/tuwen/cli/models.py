@@ -30,7 +30,7 @@ def add(
 def list_models() -> None:
     """List the models, with their figures on validation."""
     versions = open_service().versions
-    active = versions.active_ids()
+    active = (versions.active_id("retrieval"), versions.active_id("vqa"))
     figures = ("map", "text_to_image_r1", "image_to_text_r1", "accuracy", "question_only_accuracy")
     print_table(
         ("id", "active", *figures, "added (UTC)"),
@@ -60,16 +60,10 @@ def open_service() -> "Service":
 
 
 def _activate(service: "Service", model_id: str) -> None:
-    from tuwen.catalogue.reading import count_items
+    from tuwen.jobs.switching import activate
     from tuwen_training.progress import Reporter
 
-    if service.versions.task_of(model_id) == "vqa":
-        service.versions.answerer(model_id).load()  # Only a model that loads goes live.
-        service.versions.set_active(model_id)
-        print(f"{model_id} is active, and answers questions.")
-        return
-    generation = service.activate(model_id, Reporter())
-    with service.database.read() as session:
-        stored = count_items(session)
-    counts = (f"{len(index)} of {stored[f'{k}s']} {k}s" for k, index in generation.indexes.items())
-    print(f"{model_id} is active, and searches {' and '.join(counts)}.")
+    index = activate(service, model_id, Reporter())
+    counts = [f"{c.indexed} of {c.indexed + c.left_out} {kind}" for kind, c in index.items()]
+    work = f"searches {' and '.join(counts)}" if counts else "answers questions"
+    print(f"{model_id} is active, and {work}.")

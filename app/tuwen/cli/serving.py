@@ -1,6 +1,5 @@
-"""`tuwen serve`."""
+"""`tuwen serve` and `tuwen worker`."""
 
-import logging
 import os
 import shlex
 import signal
@@ -23,6 +22,9 @@ def serve(
     demo: Annotated[
         bool, typer.Option("--demo", help="Serve a sample catalogue, kept apart from yours.")
     ] = False,
+    worker: Annotated[
+        bool, typer.Option(help="Run jobs too. Without, start `tuwen worker` yourself.")
+    ] = True,
 ) -> None:
     """Serve the HTTP API."""
     listener = _listen(host, port)  # First, so that a taken port fails before any download.
@@ -31,12 +33,12 @@ def serve(
 
     from tuwen.api.app import create_app
     from tuwen.demo import demo_settings, fill_demo
+    from tuwen.jobs.processes import keep_a_worker, start_logging
     from tuwen.service import Service
     from tuwen.settings import read_settings
     from tuwen_training.progress import Reporter
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("tuwen").setLevel(logging.INFO)
+    start_logging()
     service = Service(demo_settings(read_settings()) if demo else read_settings())
     if demo:
         fill_demo(service, Reporter())
@@ -49,6 +51,8 @@ def serve(
         print(f"A new admin key is in {service.keys.admin_file}{shown}")
     sys.stdout.flush()
     threading.Thread(target=_announce, args=(service, address, demo), daemon=True).start()
+    if worker:
+        threading.Thread(target=keep_a_worker, args=[service.settings], daemon=True).start()
 
     # No access log: it would hold what users search for, and signed links to their photos.
     config = uvicorn.Config(create_app(service), log_config=None, access_log=False)
@@ -56,6 +60,21 @@ def serve(
     # requests and then passes the signal on, which now ends the process at once.
     signal.signal(signal.SIGINT, lambda *_: os._exit(130))
     uvicorn.Server(config).run([listener])
+
+
+def work() -> None:
+    """Run retraining, switching and import jobs at low priority, until stopped.
+
+    It needs the server's data folder and settings. The next worker resumes an interrupted job.
+    """
+    from tuwen.jobs.processes import start_logging
+    from tuwen.jobs.worker import Worker
+    from tuwen.settings import read_settings
+
+    start_logging()
+    for stop in (signal.SIGINT, signal.SIGTERM):  # Python's own exit would wait for the jobs.
+        signal.signal(stop, lambda number, _: os._exit(128 + number))
+    Worker(read_settings()).run()
 
 
 def _listen(host: str, port: int) -> socket.socket:

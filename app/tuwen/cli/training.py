@@ -26,28 +26,42 @@ Restarts = Annotated[int | None, typer.Option(help="How often the rate restarts.
 def train_retrieval(
     dataset: DatasetPath,
     out: Out,
-    recipe: Annotated[Literal["paper"], typer.Option(help="VGG-16 and Word2Vec.")] = "paper",
+    recipe: Annotated[
+        Literal["adapt", "paper"],
+        typer.Option(help="adapt: a head on SigLIP 2. paper: VGG-16 and Word2Vec."),
+    ] = "adapt",
     seed: int = 0,
     epochs: Epochs = None,
     batch_size: int | None = None,
     rate: Rate = None,
     restarts: Restarts = None,
-    word2vec: Literal["skip-gram", "cbow"] = "skip-gram",
+    word2vec: Annotated[
+        Literal["skip-gram", "cbow"] | None,
+        typer.Option(help="For `paper`. By default, skip-gram."),
+    ] = None,
     word_vectors: Annotated[
         Path | None,
-        typer.Option(exists=True, dir_okay=False, help="A word2vec file, instead of training one."),
+        typer.Option(exists=True, dir_okay=False, help="For `paper`: a word2vec file to use."),
     ] = None,
 ) -> None:
-    """Learn a shared space from photos with captions and labels.
+    """Learn a shared space from photos with captions and labels. For `adapt`, either will do.
 
     If it is interrupted, the same command goes on where it stopped.
     """
     from tuwen_training.retrieval import PaperConfig, train_paper
+    from tuwen_training.retrieval_adapt import TuningConfig, train_tuned
 
     loop = {"epochs": epochs, "batch_size": batch_size, "rate": rate, "restarts": restarts}
-    config = _configured(PaperConfig, seed=seed, word2vec=word2vec, **loop)
-    data, features, _, reporter = open_inputs(dataset)
-    _report(train_paper(data, out, config, features, reporter, word_vectors), out)
+    if recipe == "paper":
+        paper = _configured(PaperConfig, seed=seed, word2vec=word2vec, **loop)
+        data, features, _, reporter = open_inputs(dataset)
+        _report(train_paper(data, out, paper, features, reporter, word_vectors), out)
+    elif word2vec or word_vectors:
+        raise InputError("bad_option", "--word2vec and --word-vectors need --recipe paper.")
+    else:
+        adapt = _configured(TuningConfig, seed=seed, **loop)
+        data, features, _, reporter = open_inputs(dataset)
+        _report(train_tuned(data, out, adapt, features, reporter), out)
 
 
 @train.command("vqa")

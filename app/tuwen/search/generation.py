@@ -15,6 +15,7 @@ from tuwen.database import Database
 from tuwen.schema import Change, Item, Kind
 from tuwen.search.index import VectorIndex
 from tuwen_models.encoders import Encoder, Features, Vectors
+from tuwen_models.errors import ConflictError
 from tuwen_models.images import decode
 from tuwen_models.spaces import SharedSpace
 
@@ -52,6 +53,22 @@ class Generation:
         for _ in self.follow(self._database.state().last_change):
             pass
 
+    def check_counts(self) -> None:
+        """Raise unless it accounts for exactly the catalogue's items, later writes aside."""
+        with self._lock, self._database.read() as session:
+            later = set(
+                session.scalars(select(Change.item_id).where(Change.number > self._followed))
+            )
+            for kind, index in self.indexes.items():
+                stored = set(session.scalars(select(Item.id).filter_by(kind=kind))) - later
+                if (indexed := index.accounted_for() - later) != stored:
+                    raise ConflictError(
+                        "index_incomplete",
+                        f"The index for {self.space.id} lacks {len(stored - indexed)} of "
+                        f"{len(stored)} {kind}s and has {len(indexed - stored)} too many, so it "
+                        "is not used. Restore the database from a backup.",
+                    )
+
     def photo_features(self, keys: list[str]) -> Features:
         return self._stored(self.space.images, keys, self._pixels)
 
@@ -83,10 +100,10 @@ class Generation:
         features: Features,
         embed: Callable[[Vectors], Vectors],
     ) -> None:
-        present = [row for row in rows if row.content_hash in features]
-        vectors = np.empty((0, self.space.width), np.float32)
-        if present:
-            vectors = embed(np.array([features[row.content_hash] for row in present]))
+        present = [row for row in rows if row.content_hash]
+        vectors = np.full((len(present), self.space.width), np.nan, np.float32)
+        if known := [n for n, row in enumerate(present) if row.content_hash in features]:
+            vectors[known] = embed(np.array([features[present[n].content_hash] for n in known]))
         stale, ids = [row.item_id for row in rows], [row.item_id for row in present]
         self.indexes[kind].replace(stale, ids, vectors)
 

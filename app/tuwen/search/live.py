@@ -45,10 +45,14 @@ class LiveIndex:
         generation = self.generation
         if generation is None or generation.space.id != state.search_model:
             generation = self._new_generation(state.search_model)
+            generation.space.load()
         for _ in generation.follow(state.last_change):
             if self._stopping.is_set():
                 return
         if generation is not self.generation:
+            generation.catch_up()  # On what was written during the build, or a search would.
+            if self.generation:
+                generation.check_counts()
             self.generation = generation
             log.info("Searching with the model %s", generation.space.id)
             self.ready.set()

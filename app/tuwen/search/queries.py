@@ -30,6 +30,7 @@ class Window:
 @dataclass(frozen=True)
 class Query:
     vector: Vectors
+    kind: Kind
     image_id: int | None = None  # a stored photo, which must not find itself
     warnings: list[str] = field(default_factory=list)
 
@@ -52,11 +53,13 @@ class Searcher:
     def by_text(self, text: str) -> Query:
         space = self.generation.space
         warnings = space.texts.review(text)
-        return Query(space.embed_texts(space.texts.encode([text]))[0], warnings=warnings)
+        return Query(
+            space.embed_texts(space.texts.encode([text]))[0], Kind.CAPTION, warnings=warnings
+        )
 
     def by_upload(self, data: bytes) -> Query:
         space = self.generation.space
-        return Query(space.embed_images(space.images.encode([decode(data).pixels]))[0])
+        return Query(space.embed_images(space.images.encode([decode(data).pixels]))[0], Kind.IMAGE)
 
     def by_stored_photo(self, image_id: int) -> Query:
         with self.database.read() as session:
@@ -64,7 +67,9 @@ class Searcher:
         features = self.generation.photo_features([key]).get(key)
         if features is None:
             raise NotFoundError("not_found", f"Image {image_id} has lost its file. Add it again.")
-        return Query(self.generation.space.embed_images(features[None].copy())[0], image_id)
+        return Query(
+            self.generation.space.embed_images(features[None].copy())[0], Kind.IMAGE, image_id
+        )
 
     def search(self, kind: Kind, query: Query, window: Window) -> Results:
         self.generation.catch_up()
@@ -82,9 +87,10 @@ class Searcher:
         among = None
         if conditions := window.filter.conditions(kind):
             among = session.scalars(select(Item.id).where(Item.kind == kind, *conditions)).all()
+        probes = self.generation.space.scoring.probes(query.vector[None], kind == query.kind)
         count = wanted + 1
         while True:
-            hits = self.generation.indexes[kind].search(query.vector, count, among)
+            hits = self.generation.indexes[kind].search(probes, count, among)
             if window.min_score is not None:
                 hits = [hit for hit in hits if hit[1] >= window.min_score]
             shown = _presentable(session, kind, [hit for hit in hits if hit[0] != query.image_id])

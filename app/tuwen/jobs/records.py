@@ -1,0 +1,108 @@
+"""Jobs as the database holds them. It is the truth, from which a worker fills its queue."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session, defer
+
+from tuwen.database import Database
+from tuwen.schema import Job, JobKind, JobState, now
+from tuwen_models.errors import ConflictError, NotFoundError
+
+MAX_IN_LANE = 20
+UNFINISHED = (JobState.QUEUED, JobState.RUNNING)
+
+
+class Jobs:
+    def __init__(self, database: Database, folder: Path) -> None:
+        self._database, self._folder = database, folder
+
+    def folder(self, job_id: int) -> Path:
+        """For a job's upload, checkpoints and other files. It goes when the job ends."""
+        return self._folder / str(job_id)
+
+    def clear(self, job_id: int) -> None:
+        shutil.rmtree(self.folder(job_id), ignore_errors=True)
+
+    def submit(
+        self, kind: JobKind, request: dict[str, Any], task: str = "", files: Path | None = None
+    ) -> Job:
+        """Jobs of one kind and task run in turn. The folder `files` becomes the job's own."""
+        job = Job(kind=kind, lane=f"{kind} {task}".strip(), request=request)
+        ahead = select(func.count()).where(Job.lane == job.lane, Job.state.in_(UNFINISHED))
+        with self._database.write() as session:
+            if session.scalars(ahead).one() >= MAX_IN_LANE:
+                raise ConflictError(
+                    "too_many_jobs",
+                    f"{MAX_IN_LANE} such jobs have not ended yet. Wait, or cancel some. If none of "
+                    "them is running, start `tuwen worker`.",
+                )
+            session.add(job)
+            session.flush()
+            self.clear(job.id)  # A database from a backup gives out old ids again.
+            if files:
+                files.rename(self.folder(job.id))
+            return job
+
+    def get(self, job_id: int, kind: JobKind | None = None) -> Job:
+        with self._database.read() as session:
+            return _get(session, job_id, kind)
+
+    def has_ended(self, job_id: int) -> bool:
+        with self._database.read() as session:
+            return session.scalar(select(Job.state).filter_by(id=job_id)) not in UNFINISHED
+
+    def page(self, before_id: int, limit: int) -> tuple[list[Job], int]:
+        """The newest first, without their logs and curves, and how many there are in all."""
+        query = _brief().where(Job.id < before_id).order_by(Job.id.desc()).limit(limit)
+        with self._database.read() as session:
+            return list(session.scalars(query)), session.scalars(select(func.count(Job.id))).one()
+
+    def unfinished(self) -> list[Job]:
+        with self._database.read() as session:
+            return list(session.scalars(_brief().where(Job.state.in_(UNFINISHED)).order_by(Job.id)))
+
+    @contextmanager
+    def changing(self, job_id: int, kind: JobKind | None = None) -> Iterator[tuple[Session, Job]]:
+        """A transaction in which the job has not ended. So a cancelled job commits nothing."""
+        with self._database.write() as session:
+            job = _get(session, job_id, kind)
+            if job.state not in UNFINISHED:
+                raise ConflictError("job_ended", f"Job {job_id} has ended already: {job.state}.")
+            yield session, job
+            if job.state not in UNFINISHED:
+                job.ended_at, job.stage = now(), None
+
+    def start(self, job_id: int) -> Job:
+        with self.changing(job_id) as (_, job):
+            if job.state == JobState.RUNNING:
+                job.log = [*job.log, "The job was interrupted, and goes on."]
+            job.state, job.started_at = JobState.RUNNING, job.started_at or now()
+            return job
+
+    def fail(self, job_id: int, code: str, detail: str) -> None:
+        with self.changing(job_id) as (_, job):
+            job.state, job.error = JobState.FAILED, {"code": code, "detail": detail}
+
+    def cancel(self, job_id: int, kind: JobKind | None = None) -> Job:
+        """The worker stops a running job, and then clears its folder."""
+        with self.changing(job_id, kind) as (_, job):
+            job.state = JobState.CANCELLED
+        if job.started_at is None:
+            self.clear(job_id)
+        return job
+
+
+def _brief() -> Any:
+    return select(Job).options(defer(Job.log), defer(Job.curves))
+
+
+def _get(session: Session, job_id: int, kind: JobKind | None) -> Job:
+    job = session.get(Job, job_id)
+    if job is None or kind not in (None, job.kind):
+        raise NotFoundError("not_found", f"There is no {kind or 'job'} with the id {job_id}.")
+    return job

@@ -1,0 +1,46 @@
+"""One job, from its record to its result. The worker runs this as a process."""
+
+import logging
+import sys
+from contextlib import suppress
+
+from tuwen.jobs.importing import run_import
+from tuwen.jobs.processes import end_with_parent, start_logging
+from tuwen.jobs.reporting import JobReporter
+from tuwen.jobs.retraining import run_retrain
+from tuwen.jobs.switching import run_switch
+from tuwen.schema import JobKind, JobState
+from tuwen.service import Service
+from tuwen.settings import read_settings
+from tuwen_models.errors import ConflictError, TuwenError
+
+# Each does its work, and returns its last step, which commits together with the job's success.
+RUNNERS = {JobKind.RETRAIN: run_retrain, JobKind.ACTIVATE: run_switch, JobKind.IMPORT: run_import}
+
+log = logging.getLogger("tuwen.job")
+
+
+def run_job(service: Service, job_id: int) -> None:
+    """Any point of a job may be reached twice, because an interrupted one starts over."""
+    jobs = service.jobs
+    with suppress(ConflictError):  # It was cancelled.
+        job = jobs.start(job_id)
+        reporter = JobReporter(jobs, job)
+        try:
+            with reporter.saving():
+                conclude = RUNNERS[job.kind](service, job, reporter)
+            with jobs.changing(job_id) as (session, job):
+                job.result = conclude(session).model_dump(mode="json")
+                job.state, job.progress = JobState.SUCCEEDED, 1
+        except TuwenError as error:
+            jobs.fail(job_id, error.code, str(error))
+        except Exception as error:
+            log.exception("Job %d failed.", job_id)
+            cause = error.strerror if isinstance(error, OSError) else type(error).__name__
+            jobs.fail(job_id, "internal_error", f"{cause}. The worker's log says more.")
+
+
+if __name__ == "__main__":
+    end_with_parent()
+    start_logging()
+    run_job(Service(read_settings()), int(sys.argv[1]))

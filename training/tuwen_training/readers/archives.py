@@ -1,0 +1,110 @@
+"""A zip file of photos, with or without a table. Nothing outside it is written or read."""
+
+import os
+import shutil
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO
+
+from tuwen_models.errors import InputError, TooLargeError
+from tuwen_training.datasets import MAX_FILE_BYTES, Dataset
+from tuwen_training.readers import FOLDER_TABLE, read_dataset
+from tuwen_training.readers.folders import composed
+from tuwen_training.readers.rows import SUFFIXES
+
+MAX_ENTRIES = 250_000
+_ENCRYPTED = 0x1  # among an entry's flags
+
+Members = dict[PurePosixPath, zipfile.ZipInfo]
+
+
+def check_archive(file: BinaryIO, table: str, max_bytes: int) -> None:
+    """Refuse what the list of contents alone shows to be unusable."""
+    with _opened(file) as archive:
+        members = _members(archive)
+    _source(members, table)
+    sizes = [member.file_size for member in members.values()]
+    if sum(sizes) > max_bytes or max(sizes) > MAX_FILE_BYTES:
+        raise TooLargeError(
+            "too_large",
+            f"Unpacked, a zip file may hold {max_bytes:,} bytes, and {MAX_FILE_BYTES:,} in one "
+            "file. Send it in parts.",
+        )
+
+
+def read_archive(file: Path, table: str, folder: Path) -> Dataset:
+    """Unpack into `folder` and read it. `table` may name the table, where there are several."""
+    with _opened(file) as archive:
+        members = _members(archive)
+        for name, member in members.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            # Always a plain file, even if the entry is a link.
+            with archive.open(member) as packed, (folder / name).open("wb") as unpacked:
+                shutil.copyfileobj(packed, unpacked)
+    try:
+        dataset = read_dataset(folder / _source(members, table), within=folder)
+    except InputError as error:
+        raise type(error)(error.code, str(error).replace(f"{folder}/", "")) from None
+    if not (dataset.photos or dataset.loose_captions or dataset.problems):
+        raise _refusal("It holds no photos or captions.")
+    return dataset
+
+
+@contextmanager
+def _opened(file: BinaryIO | Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        # macOS and Linux write names in UTF-8 without saying so.
+        with zipfile.ZipFile(file, metadata_encoding="utf-8") as archive:
+            yield archive
+    except UnicodeDecodeError:
+        raise _refusal(
+            "A file name in it is not UTF-8. Zip it with UTF-8 names (in 7-Zip: cu=on)."
+        ) from None
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+        raise _refusal(f"{error}. Zip the folder again, with ordinary compression.") from None
+
+
+def _members(archive: zipfile.ZipFile) -> Members:
+    """The files by their paths, without the hidden ones that a file manager adds."""
+    if len(archive.infolist()) > MAX_ENTRIES:
+        raise TooLargeError(
+            "too_large", f"A zip file may hold {MAX_ENTRIES:,} entries. Send it in parts."
+        )
+    members: Members = {}
+    for member in archive.infolist():
+        name = member.filename.replace("\\", "/")
+        path = PurePosixPath(name)
+        if path.is_absolute() or ".." in path.parts:
+            raise _refusal(f"{name!r} lies outside it. Zip the folder again, from within.")
+        if name.endswith("/") or any(p.startswith((".", "__MACOSX")) for p in path.parts or "."):
+            continue
+        if member.flag_bits & _ENCRYPTED:
+            raise _refusal("It has a password. Zip the folder again, without one.")
+        if members.setdefault(path, member) is not member:
+            raise _refusal(f"It holds {name!r} twice. Zip the folder again.")
+    if not members:
+        raise _refusal("It is empty.")
+    return members
+
+
+def _source(members: Members, table: str) -> PurePosixPath:
+    """The table or, without one, the folder that holds everything."""
+    tables = [path for path in members if path.suffix.lower() in SUFFIXES]
+    wanted = composed(table or FOLDER_TABLE).replace("\\", "/")
+    named = [path for path in tables if f"/{composed(str(path))}".endswith(f"/{wanted}")]
+    chosen = named if table else named or tables
+    if len(chosen) == 1:
+        return chosen[0]
+    if chosen or table:
+        listed = ", ".join(map(str, tables[:10])) or "none"
+        raise _refusal(f"Name one of its tables in the field `table`. It holds {listed}.")
+    # A zipped folder has its own name on top, which the photos' names leave out.
+    common = PurePosixPath(os.path.commonpath([path.parent for path in members]))
+    return PurePosixPath(*common.parts[:1])
+
+
+def _refusal(cause: str) -> InputError:
+    return InputError("bad_archive", f"The zip file cannot be imported. {cause}")
