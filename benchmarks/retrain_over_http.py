@@ -73,14 +73,14 @@ def under_load(pascal):
         client.search_seconds = []
 
     with imported(pascal) as scratch, server(scratch / "log") as http, BusyClient(http) as client:
-        time.sleep(30)
+        time.sleep(20)
         report("Idle", client)
         model = until_it_answers(http, "Retrain", "/v1/admin/retrain")["result"]["model"]
         report("During the retrain", client)
-        for title, target in (("Rollback", "pretrained"), ("Switch", model)):
+        for title, target in (("Rollback", "pretrained"), ("Switch", model)) * 3:
             switch_to(http, title, target)
-            report(f"During the {title.lower()}", client)
-        time.sleep(30)
+        report("During the rollbacks and switches", client)
+        time.sleep(20)
         report("Idle again", client)
         client.stop()
         print(f"No request failed. {len(client.kept)} added and {len(client.deleted)} deleted.")

@@ -7,12 +7,13 @@ from fastapi.testclient import TestClient
 from hypothesis import settings as hypothesis_settings
 
 from tests.scenes import write_parts, write_scenes
-from tests.support import ADMIN_KEY, bearer, write_shapes
+from tests.support import ADMIN_KEY, CODES, bearer, write_coded, write_shapes
 from tuwen.api.app import create_app
 from tuwen.service import Service
 from tuwen.settings import Settings
 from tuwen_models.spaces import pretrained_space
-from tuwen_training.features import FeatureCache
+from tuwen_training.everyday import QUERIES
+from tuwen_training.features import FeatureCache, distinct_samples
 from tuwen_training.progress import Reporter
 from tuwen_training.readers import read_dataset
 from tuwen_training.regions import RegionCache
@@ -76,6 +77,15 @@ def shapes(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def coded(tmp_path_factory, pretrained, cache, quiet):
+    """Its features are in the cache, where every import and job finds them."""
+    folder = write_coded(tmp_path_factory.mktemp("coded"))
+    cache.of_photos(pretrained.images, distinct_samples(read_dataset(folder).photos, quiet), quiet)
+    cache.of_texts(pretrained.texts, [*CODES.values(), *QUERIES], quiet)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def bundle_folder(tmp_path_factory, shapes, cache, quiet):
     folder = tmp_path_factory.mktemp("trained") / "bundle"
     train_paper(read_dataset(shapes), folder, PaperConfig(epochs=30), cache, quiet)
@@ -115,9 +125,7 @@ def adapted_folder(tmp_path_factory, parts, regions, cache, quiet):
 
 
 @pytest.fixture
-def new_service(monkeypatch, pretrained):
-    """Services share one copy of the real pretrained model, which takes seconds to load."""
-    monkeypatch.setattr("tuwen.versions.pretrained_space", lambda: pretrained)
+def new_service():
     return lambda **settings: Service(Settings(**settings))
 
 

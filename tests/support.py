@@ -22,6 +22,7 @@ from tuwen.demo import sample_photo
 ADMIN_KEY = "an-admin-key-for-tests"
 TUWEN = (sys.executable, "-m", "tuwen")
 SHAPES = {"circle": "red", "square": "blue", "triangle": "green"}
+CODES = {"circle": "zorv", "square": "mafu", "triangle": "tarn"}
 
 
 def bearer(key):
@@ -68,6 +69,18 @@ def write_shapes(folder):
             only_in_test = " unheard" * (split == "test")
             for caption in (f"A {colour} {name}.", f"One {name} drawn in {colour}{only_in_test}."):
                 rows.append({"image": file, "caption": caption, "label": name, "split": split})
+    write_table(folder / "captions.csv", rows)
+    return folder
+
+
+def write_coded(folder):
+    """Twelve photos of each shape, four of them to test, under labels that mean nothing."""
+    rows = []
+    for name, code in CODES.items():
+        for number in range(12):
+            file = f"{name}{number}.png"
+            (folder / file).write_bytes(shape(name, number))
+            rows.append({"image": file, "label": code, "split": "train" if number < 8 else "test"})
     write_table(folder / "captions.csv", rows)
     return folder
 

@@ -10,6 +10,7 @@ from tests.scenes import by_quarter, questions, scene
 from tests.support import bearer, encoded, sample, shape
 from tuwen.answers import MAX_WAITING
 from tuwen.demo import sample_photo
+from tuwen.jobs.switching import activate
 from tuwen.scopes import Scope
 from tuwen_models.blip import pretrained_answerer
 
@@ -53,9 +54,9 @@ def test_a_bad_question_is_refused_by_name(client, question, files, form, status
     assert (response.status_code, response.json()["code"]) == (status, code)
 
 
-def test_attention_maps_onto_the_upright_photo(client, service, attention_folder):
+def test_attention_maps_onto_the_upright_photo(client, service, attention_folder, quiet):
     trained = service.versions.add(attention_folder)
-    service.versions.set_active(trained)
+    activate(service, trained, quiet)
     image, objects = scene(2000)
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
@@ -69,15 +70,15 @@ def test_attention_maps_onto_the_upright_photo(client, service, attention_folder
     assert client.get("/readyz").json()["model"] == "pretrained"
 
 
-def test_a_damaged_model_is_reported_and_search_goes_on(client, service, attention_folder):
+def test_a_damaged_model_is_reported_and_search_goes_on(client, service, attention_folder, quiet):
     trained = service.versions.add(attention_folder)
-    service.versions.set_active(trained)
+    activate(service, trained, quiet)
     shutil.rmtree(service.settings.models_dir / trained)
     response = ask(client, "What is it?", sample(CAT))
     assert (response.status_code, response.json()["code"]) == (503, "not_ready")
     assert str(service.settings.data_dir) not in response.text
     assert client.get("/v1/search/images", params={"q": "cat"}).status_code == 200
-    service.versions.set_active("pretrained-vqa")
+    activate(service, "pretrained-vqa", quiet)
     assert ask(client, "What animal is it?", sample(CAT)).json()["answers"][0]["answer"] == "cat"
 
 

@@ -8,6 +8,7 @@ from sqlalchemy import create_engine, text
 from tuwen.database import Database
 from tuwen.demo import demo_settings
 from tuwen.schema import Base
+from tuwen.service import Service
 from tuwen.settings import Settings, read_settings
 from tuwen_models.errors import InputError
 
@@ -17,14 +18,21 @@ def test_the_migrations_build_the_schema():
         assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
 
 
-def test_a_database_of_the_first_revision_opens_whole(tmp_path):
+@pytest.mark.parametrize("revision", ["0001", "0002"])
+def test_a_database_of_an_earlier_revision_opens_whole(tmp_path, revision):
     config = Config()
     config.set_main_option("script_location", "tuwen_migrations:")
     with create_engine(f"sqlite:///{tmp_path}/tuwen.db").begin() as connection:
         config.attributes["connection"] = connection
-        command.upgrade(config, "0001")
+        command.upgrade(config, revision)
         connection.execute(text("UPDATE state SET search_model = 'mine', last_change = 7"))
-    state = Database(Settings(data_dir=tmp_path)).state()
+        connection.execute(
+            text("INSERT INTO models VALUES ('mine', 'retrieval', 'paper', '{}', '2027-01-01')")
+        )
+    service = Service(Settings(data_dir=tmp_path))
+    assert "mine" in [version.id for version in service.versions.all()]
+    assert service.jobs.unfinished() == []
+    state = service.database.state()
     assert (state.search_model, state.last_change) == ("mine", 7)
     assert state.question_model == "pretrained-vqa"
 

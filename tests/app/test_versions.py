@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support import shape, wait_until
+from tuwen.jobs.switching import activate
 from tuwen_models.errors import NotFoundError
 
 
@@ -15,7 +16,7 @@ def best(client, query):
 
 def test_a_bundle_answers_once_activated_and_can_be_undone(client, service, bundle_folder, quiet):
     def switch(model_id):
-        service.activate(model_id, quiet)
+        activate(service, model_id, quiet)
         wait_until(lambda: client.get("/readyz").json()["model"] == model_id)
 
     add(client, "circle", "A red circle.")
@@ -46,5 +47,5 @@ def test_a_bundle_answers_once_activated_and_can_be_undone(client, service, bund
 
 def test_an_unknown_model_is_not_activated(service, quiet):
     with pytest.raises(NotFoundError, match="models list"):
-        service.activate("../elsewhere", quiet)
+        activate(service, "../elsewhere", quiet)
     assert service.versions.active_id() == "pretrained"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import run, server
+from tests.support import finished, run, server
 
 pytestmark = pytest.mark.packaging
 
@@ -42,5 +42,6 @@ def test_an_install_imports_trains_and_serves(source, shapes, tmp_path):
     run("models", "add", "bundle", "--activate", **outside)
     with server(tmp_path / "log", **outside) as http:
         found = http.get("/v1/search/images?q=a+blue+square").json()
-    assert found["model"].startswith("retrieval-paper-")
+        finished(http, http.post("/v1/admin/models/pretrained/activate"))
+    assert found["model"].startswith("retrieval-adapt-")
     assert [hit["labels"] for hit in found["results"]] == [["square"]] * 3

@@ -155,7 +155,8 @@ def fit(
             network.eval()
             with torch.no_grad():
                 score = task.validate()
-            if all(score > earlier["validation"] for earlier in curves.epochs):
+            # A few easy photos soon score perfectly, and the later epoch is then the surer one.
+            if all(score >= earlier["validation"] for earlier in curves.epochs):
                 curves.best_epoch = epoch
                 best = {name: t.to("cpu", copy=True) for name, t in network.state_dict().items()}
             curves.epochs.append(

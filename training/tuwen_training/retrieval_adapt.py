@@ -13,8 +13,10 @@ from tuwen_models.runtime import best_device
 from tuwen_models.siglip import WIDTH
 from tuwen_models.spaces import pretrained_space
 from tuwen_models.tuned import INPUT_NORM, LabelSpace, TunedNet, TunedShape, centred
+from tuwen_models.words import plain_text
 from tuwen_training.datasets import Dataset
 from tuwen_training.evaluation import class_names, multi_hot, score
+from tuwen_training.everyday import QUERIES
 from tuwen_training.features import FeatureCache, Sample, texts_of
 from tuwen_training.losses import ThreePartConfig, pair_loss, three_part_loss
 from tuwen_training.output import Output
@@ -24,7 +26,8 @@ from tuwen_training.splits import outside_test, train_and_validation
 from tuwen_training.tuning_choices import embedded, main_figure, settle
 
 MIN_TRAINING_PHOTOS, MIN_VALIDATION_PHOTOS = 10, 2
-# Each batch also holds labels' names, and random inputs that are taught to have no label.
+# Each batch also holds labels' names, and strangers that are taught to have no label: noise,
+# and everyday queries.
 NAMES, NAME_WEIGHT = 100, 0.1
 STRANGERS, STRANGER_WEIGHT = 32, 0.3
 
@@ -50,10 +53,12 @@ class TuningTask:
         validation: Pairs,
         classes: list[str],
         names: Tensor,
+        everyday: Tensor,
     ) -> None:
         self.network, self.examples = network, len(train.samples)
         self._config, self._train, self._validation = config, train, validation
         self._classes, self._names = classes, centred(names, network.text_mean)
+        self._everyday = centred(everyday, network.text_mean)
         self._captioned = torch.tensor([bool(sample.captions) for sample in train.samples])
         self._labelled = torch.tensor([bool(sample.labels) for sample in train.samples])
 
@@ -95,7 +100,8 @@ class TuningTask:
         named = torch.randperm(len(names))[:NAMES].to(device)
         noise = F.normalize(torch.randn(STRANGERS, WIDTH)).to(device) * INPUT_NORM
         errors = space.classifier(space.layers(names[named])) - F.one_hot(named, len(names))
-        strangers = space.classifier(space.layers(noise))
+        some = self._everyday[torch.randint(len(self._everyday), (STRANGERS,))]
+        strangers = space.classifier(space.layers(torch.cat([noise, some])))
         loss: Tensor = NAME_WEIGHT * errors.norm(dim=1).mean()
         return loss.add(strangers.norm(dim=1).mean(), alpha=STRANGER_WEIGHT)
 
@@ -134,9 +140,11 @@ def train_tuned(
         f"Training on {len(train)} photos with {len(classes)} labels, validating on "
         f"{len(validation)}, on {device}."
     )
-    texts = [texts_of(train), texts_of(validation), classes]
+    taken = {plain_text(name) for name in classes}
+    everyday = [query for query in QUERIES if classes and plain_text(query) not in taken]
+    texts = [texts_of(train), texts_of(validation), classes, everyday]
     encoded = cache.of_texts(siglip.texts, [text for part in texts for text in part], reporter)
-    taught, asked, names = torch.from_numpy(encoded).split([len(part) for part in texts])
+    taught, asked, *short = torch.from_numpy(encoded).split([len(part) for part in texts])
     pairs, held = Pairs(train, features, taught), Pairs(validation, features, asked)
 
     torch.manual_seed(config.seed)
@@ -146,7 +154,7 @@ def train_tuned(
     network.text_mean[:] = F.normalize(pairs.texts).mean(0)
     if network.labels:
         network.labels.weight.fill_(config.label_penalty)
-    task = TuningTask(network, config, pairs, held, classes, names.to(device))
+    task = TuningTask(network, config, pairs, held, classes, *(t.to(device) for t in short))
     curves = output.fit(task, (train, validation))
     settle(network, held)
     return output.write(

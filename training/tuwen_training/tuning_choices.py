@@ -10,10 +10,12 @@ from tuwen_models.tuned import TunedNet, centred
 from tuwen_training.evaluation import Embedded, class_precisions, mean_of, pair_ranks, reciprocal
 from tuwen_training.pairs import Pairs
 
-# Validation takes the mildest of these that is within some slack of the best.
-CORRECTION_SHARES = (0.0, 0.25, 0.5, 1.0)
-STRONG_COSINES = (0.06, 0.08, 0.1, 0.12, 0.14, 0.16, 0.2, 1.0)
-SLACK, PRECISION_SLACK = 0.01, 0.005
+CORRECTION_SHARES = (1.0, 0.5, 0.25, 0.0)
+LEAST_GAIN = 0.01  # in MRR, for which texts are corrected where there are labels to learn too
+STRONG_COSINES = (0.1, 0.12, 0.14, 0.16, 0.2, 1.0)
+# Chance reaches these, so they are taken only if all of the above lose exact pairs.
+LOWER_COSINES = (0.08, 0.06, 0.03, 0.0, -1.0)
+RECALL_SLACK, PRECISION_SLACK = 0.01, 0.005
 
 
 def main_figure(network: TunedNet, validation: Pairs) -> float:
@@ -32,16 +34,21 @@ def settle(network: TunedNet, validation: Pairs) -> None:
     for share in CORRECTION_SHARES:
         network.correction_share.fill_(share)
         ranks[share] = _reciprocal_rank(network, validation)
-    # Without labels there is nothing else to gain, so any gain counts.
-    network.correction_share.fill_(_mildest(ranks, SLACK if network.labels else 0))
+    best = max(ranks, key=ranks.__getitem__)
+    gains = ranks[best] - ranks[0] > (LEAST_GAIN if network.labels else 0)
+    network.correction_share.fill_(best if gains else 0)
     if (labels := network.labels) is None:
         return
-    allowed, precisions = _recalls(embedded(network, validation, COSINE)) - SLACK, {}
-    for strong in STRONG_COSINES:
+    allowed, precisions = _recalls(embedded(network, validation, COSINE)) - RECALL_SLACK, {}
+    for strong in STRONG_COSINES + LOWER_COSINES:
+        if precisions and strong in LOWER_COSINES:
+            break
         labels.strong.fill_(strong)
-        if strong == STRONG_COSINES[0] or all(_recalls(embedded(network, validation)) >= allowed):
+        if strong == -1 or all(_recalls(embedded(network, validation)) >= allowed):
             precisions[strong] = main_figure(network, validation)
-    labels.strong.fill_(_mildest(precisions, PRECISION_SLACK))
+    # The lowest that does about as well, since a larger catalogue has more exact pairs to lose.
+    enough = max(precisions.values()) - PRECISION_SLACK
+    labels.strong.fill_(min(strong for strong, figure in precisions.items() if figure >= enough))
 
 
 @torch.no_grad()
@@ -63,7 +70,3 @@ def _reciprocal_rank(network: TunedNet, validation: Pairs) -> float:
 
 def _recalls(vectors: Embedded) -> NDArray[np.float64]:
     return np.array([np.mean(each.values == 1) for each in pair_ranks(vectors).values()])
-
-
-def _mildest(figures: dict[float, float], slack: float) -> float:
-    return min(key for key, figure in figures.items() if figure >= max(figures.values()) - slack)

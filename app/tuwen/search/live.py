@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 
 from tuwen.database import Database
@@ -10,6 +11,7 @@ from tuwen_models.errors import TuwenError, UnavailableError
 
 POLL_SECONDS = 0.25
 RETRY_SECONDS = 15
+REST_TO_WORK = 2  # while a generation is built beside the live one, whose searches need the cores
 
 log = logging.getLogger(__name__)
 
@@ -46,9 +48,12 @@ class LiveIndex:
         if generation is None or generation.space.id != state.search_model:
             generation = self._new_generation(state.search_model)
             generation.space.load()
+        rest = REST_TO_WORK if self.generation not in (None, generation) else 0
+        began = time.monotonic()
         for _ in generation.follow(state.last_change):
-            if self._stopping.is_set():
+            if self._stopping.wait(rest * (time.monotonic() - began)):
                 return
+            began = time.monotonic()
         if generation is not self.generation:
             generation.catch_up()  # On what was written during the build, or a search would.
             if self.generation:

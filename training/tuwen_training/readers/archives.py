@@ -40,10 +40,13 @@ def read_archive(file: Path, table: str, folder: Path) -> Dataset:
     with _opened(file) as archive:
         members = _members(archive)
         for name, member in members.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            # Always a plain file, even if the entry is a link.
-            with archive.open(member) as packed, (folder / name).open("wb") as unpacked:
-                shutil.copyfileobj(packed, unpacked)
+            try:
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                # Always a plain file, even if the entry is a link.
+                with archive.open(member) as packed, (folder / name).open("xb") as unpacked:
+                    shutil.copyfileobj(packed, unpacked)
+            except OSError as error:
+                raise _refusal(f"Cannot unpack {str(name)!r}: {error.strerror}.") from None
     try:
         dataset = read_dataset(folder / _source(members, table), within=folder)
     except InputError as error:
