@@ -39,7 +39,8 @@ def settle(network: TunedNet, validation: Pairs) -> None:
     network.correction_share.fill_(best if gains else 0)
     if (labels := network.labels) is None:
         return
-    allowed, precisions = _recalls(embedded(network, validation, COSINE)) - RECALL_SLACK, {}
+    allowed = _recalls(embedded(network, validation, COSINE)) - RECALL_SLACK
+    precisions: dict[float, float] = {}
     for strong in STRONG_COSINES + LOWER_COSINES:
         if precisions and strong in LOWER_COSINES:
             break
