@@ -14,7 +14,6 @@ from tuwen.settings import Settings
 from tuwen.signing import Signer
 from tuwen.versions import Versions
 from tuwen_models.spaces import SharedSpace
-from tuwen_training.regions import RegionCache
 
 
 class Service:
@@ -26,17 +25,16 @@ class Service:
         self.files = PhotoFiles(settings.data_dir)
         self.versions = Versions(self.database, settings.models_dir)
         self.answers = Answers(self.database, self.files, self.versions)
-        self.features = FeatureStore(self.database, settings.feature_cache)
-        self.regions = RegionCache(settings.region_cache, settings.region_cache_bytes)
+        self._features = FeatureStore(self.database, settings.feature_cache)
         self.jobs = Jobs(self.database, settings.jobs_dir)
         self.live = LiveIndex(self.database, self.new_generation)
-        self.catalogue = Catalogue(self.database, self.files, self.features, self._writing_space)
+        self.catalogue = Catalogue(self.database, self.files, self._features, self._writing_space)
 
     def searcher(self) -> Searcher:
         return Searcher(self.database, self.live.current())
 
     def new_generation(self, model_id: str) -> Generation:
-        return Generation(self.versions.space(model_id), self.database, self.files, self.features)
+        return Generation(self.versions.space(model_id), self.database, self.files, self._features)
 
     def _writing_space(self) -> SharedSpace:
         """The model that will search a write next, so that the search need not encode it."""

@@ -85,17 +85,22 @@ class Versions:
             state.search_job = job_id
         return previous
 
-    def prune(self, session: Session, task: str) -> None:
-        made = select(ModelVersion).where(ModelVersion.task == task, ModelVersion.job_id > 0)
+    def prune(self, task: str, spare: str) -> None:
+        made = select(ModelVersion.id).where(ModelVersion.task == task, ModelVersion.job_id > 0)
         activation = ModelVersion.last_activation
         once = made.where(activation.is_not(None)).order_by(activation.desc())
         never = made.where(activation.is_(None)).order_by(ModelVersion.job_id.desc())
-        for old in (once.offset(KEPT_ONCE_ACTIVE), never.offset(KEPT_NEVER_ACTIVE)):
-            for version in session.scalars(old).all():
-                session.delete(version)
-                # A `paper` model is its own text backbone.
-                session.execute(delete(Feature).filter_by(fingerprint=fingerprint(version.id)))
-                shutil.rmtree(self._folder / version.id, ignore_errors=True)
+        with self._database.write() as session:
+            queries = (once.offset(KEPT_ONCE_ACTIVE), never.offset(KEPT_NEVER_ACTIVE))
+            old = {model_id for query in queries for model_id in session.scalars(query)} - {spare}
+            session.execute(delete(ModelVersion).where(ModelVersion.id.in_(old)))
+            # A `paper` model is its own text backbone.
+            if own := [fingerprint(model_id) for model_id in old if "-paper-" in model_id]:
+                session.execute(delete(Feature).where(Feature.fingerprint.in_(own)))
+        # Folders go only after the commit, so that every listed model has one.
+        with self._database.write() as session:
+            for model_id in old.difference(session.scalars(select(ModelVersion.id))):
+                shutil.rmtree(self._folder / model_id, ignore_errors=True)
 
     def seen_by(self, model_id: str) -> set[str]:
         """The content hashes of the photos that a model was trained or validated on."""

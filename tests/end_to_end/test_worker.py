@@ -6,6 +6,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+from tests.admin import activate, retrain
 from tests.support import TUWEN, BusyClient, finished, server, wait_until, zipped
 
 
@@ -19,10 +20,6 @@ def is_gone(process):
     return not status.exists() or " Z " in status.read_text()
 
 
-def retrain(http, epochs, **body):
-    return http.post("/v1/admin/retrain", json={"hyperparameters": {"epochs": epochs}} | body)
-
-
 def test_a_busy_client_loses_nothing_in_a_retrain_and_a_rollback(tmp_path, coded):
     log = tmp_path / "log"
     with server(log) as http:
@@ -31,9 +28,9 @@ def test_a_busy_client_loses_nothing_in_a_retrain_and_a_rollback(tmp_path, coded
         worker = started(log, r"Worker (\d+)")
         assert os.getpriority(os.PRIO_PROCESS, worker) > os.getpriority(os.PRIO_PROCESS, 0)
         with BusyClient(http) as client:
-            model = finished(http, retrain(http, 30))["result"]["model"]
+            model = finished(http, retrain(http))["result"]["model"]
             wait_until(lambda: model in client.models)
-            finished(http, http.post("/v1/admin/models/pretrained/activate"))
+            finished(http, activate(http, "pretrained"))
             client.stop()
         assert client.models == {"pretrained", model}
         http.process.kill()
@@ -53,7 +50,7 @@ def test_jobs_take_turns_can_be_cancelled_and_outlive_a_killed_worker(tmp_path, 
     try:
         with server(tmp_path / "log", "--no-worker") as http:
             finished(http, http.post("/v1/imports", files=zipped(coded)))
-            endless, wanted = retrain(http, 100_000), retrain(http, 1200)
+            endless, wanted = (retrain(http, {"epochs": n}) for n in (100_000, 1200))
             wait_until(lambda: state(endless)["curves"].get("Training", {}).get("loss"))
             assert (state(endless)["stage"]["title"], state(wanted)["state"]) == (
                 "Training",

@@ -66,11 +66,29 @@ def test_every_figure_matches_a_naive_version(seed, photos):
         assert figures[f"image_to_text_r{k}"] == pytest.approx(mean(to_texts))
 
 
+@given(seed=st.integers(0, 10_000))
+def test_an_items_sway_is_the_derivative_of_map_by_its_weight(seed):
+    chance = np.random.default_rng(seed)
+    queries, gallery = chance.normal(size=(4, 3)), chance.normal(size=(9, 3))
+    right = (chance.random((4, 9)) < 0.4) | np.eye(4, 9, dtype=bool)
+    order = np.argsort(-queries @ gallery.T)
+    hits = np.take_along_axis(right, order, 1)
+
+    def weighted_map(weights):
+        found = weights[order] * hits
+        precisions = found.cumsum(1) / weights[order].cumsum(1)
+        return ((found * precisions).sum(1) / found.sum(1)).mean()
+
+    slopes = [(weighted_map(1 + step) - weighted_map(1 - step)) / 2e-5 for step in np.eye(9) * 1e-5]
+    sway = average_precisions(queries, gallery, right.__getitem__)[1]
+    np.testing.assert_allclose(sway, slopes, atol=1e-7)
+
+
 def test_a_text_that_cannot_be_read_counts_as_a_miss():
     queries, gallery = np.float32([[np.nan, np.nan], [0, 1]]), np.float32([[1, 0], [0, 1]])
     own = np.eye(2, dtype=bool).__getitem__
     assert first_ranks(queries, gallery, own).tolist() == [np.inf, 1]
-    assert average_precisions(queries, gallery, own).tolist() == [0, 1]
+    assert average_precisions(queries, gallery, own)[0].tolist() == [0, 1]
 
 
 def test_photos_that_a_bundle_saw_are_never_scored(bundle_folder, shapes, cache, quiet, tmp_path):

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from tuwen_training.evaluation import Outcomes
+from tuwen_models.scoring import unit_length
+from tuwen_training.evaluation import Embedded, Outcomes, class_precisions
+from tuwen_training.features import Sample
 from tuwen_training.gate import compare, decide
 
 PHOTOS = 200
@@ -25,6 +27,18 @@ def test_an_equally_good_candidate_rarely_passes_and_a_better_one_does():
 
     assert sum(passes(0) for _ in range(200)) <= 10
     assert all(passes(0.02) for _ in range(20))
+
+
+def test_luck_with_two_labels_rarely_passes_though_their_queries_repeat():
+    chance = np.random.default_rng(0)
+    samples = [Sample(str(n), None, None, ["ab"[n % 2]], []) for n in range(100)]
+
+    def random_model():
+        images, names = (unit_length(chance.normal(size=(count, 8))) for count in (100, 2))
+        both = class_precisions(Embedded(samples, images, names[np.arange(100) % 2]), True)
+        return {"single_caption_map": list(both.values())}
+
+    assert sum(decide(random_model(), random_model(), 100, "").passed for _ in range(200)) <= 10
 
 
 def test_more_queries_about_the_same_photos_are_no_more_evidence():

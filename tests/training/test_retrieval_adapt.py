@@ -9,7 +9,7 @@ from tuwen_models.scoring import unit_length
 from tuwen_models.spaces import trained_space
 from tuwen_models.tuned import TunedNet, TunedShape
 from tuwen_training.datasets import Dataset, Text
-from tuwen_training.evaluation import embed, evaluate
+from tuwen_training.evaluation import evaluate
 from tuwen_training.features import distinct_samples
 from tuwen_training.readers import read_dataset
 from tuwen_training.retrieval_adapt import TuningConfig, train_tuned
@@ -47,11 +47,17 @@ def test_each_of_a_photos_labels_finds_it(train, cache, quiet):
 
     space, data = train(also_angular)
     tests = [s for s in distinct_samples(data.photos, quiet) if s.split == "test"]
-    images = embed(space, tests, cache, quiet).images
+    _, features = cache.of_photos(space.images, tests, quiet)
+    images = space.embed_images(np.array([features[sample.hash] for sample in tests]))
     for label in [*CODES.values(), "plim"]:
         scores = space.scoring.scores(space.embed_texts(space.texts.encode([label])), images)[0]
         right = np.array([label in sample.labels for sample in tests])
         assert scores[right].min() > scores[~right].max(), label
+
+
+def test_labels_are_learnt_though_the_val_photos_all_have_one(train, cache, quiet):
+    space, data = train(lambda p: replace(p, split="val") if p.name == "circle0.png" else p)
+    assert evaluate(space, data, cache, quiet)["map"] > 0.95
 
 
 def test_photos_with_only_a_caption_or_only_a_label_train_together(train, cache, quiet):

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from tuwen_models.encoders import Vectors
+from tuwen_models.encoders import Features, Vectors
 from tuwen_models.errors import InputError
 from tuwen_models.scoring import COSINE, Scoring
 from tuwen_models.spaces import SharedSpace
@@ -35,6 +35,7 @@ class Embedded(NamedTuple):
 class Outcomes:
     values: PerQuery
     photos: NDArray[np.int64]  # for each query, the number of the sample that it belongs to
+    sway: ArrayLike = 0  # of each sample over the mean of `values`, as part of the gallery
 
 
 def evaluate(
@@ -48,11 +49,11 @@ def evaluate(
     entries = [entry for entry in dataset.photos if entry.captions]
     entries = entries or [entry for entry in dataset.photos if entry.labels]
     unseen, seen = held_out(entries, "caption", space, split, reporter)
-    scored, _ = cache.of_photos(space.images, unseen, reporter)
+    scored, features = cache.of_photos(space.images, unseen, reporter)
     if not scored:
         raise InputError("nothing_to_score", "None of the photos could be read.")
     return {
-        **score(embed(space, scored, cache, reporter)),
+        **score(embed(space, scored, features, cache, reporter)),
         "photos": len(scored),
         "captions": sum(len(sample.captions) for sample in scored),
         "photos_seen_in_training": seen,
@@ -60,9 +61,13 @@ def evaluate(
 
 
 def embed(
-    space: SharedSpace, samples: list[Sample], cache: FeatureCache, reporter: Reporter
+    space: SharedSpace,
+    samples: list[Sample],
+    features: Features,
+    cache: FeatureCache,
+    reporter: Reporter,
 ) -> Embedded:
-    _, features = cache.of_photos(space.images, samples, reporter)
+    """`features` holds those of the photos."""
     images = space.embed_images(np.array([features[sample.hash] for sample in samples]))
     texts = space.embed_texts(cache.of_texts(space.texts, texts_of(samples), reporter))
     return Embedded(samples, images, texts, space.scoring)
@@ -103,9 +108,16 @@ def class_precisions(vectors: Embedded, single_captions: bool = False) -> dict[s
         owners, own = np.arange(len(samples)), labels
     photos, kept = np.flatnonzero(labels.any(1)), own.any(1)
     images, labels, texts, own = images[photos], labels[photos], texts[kept], own[kept]
-    to_text = average_precisions(images, texts, lambda rows: labels[rows] @ own.T > 0, scoring)
-    to_image = average_precisions(texts, images, lambda rows: own[rows] @ labels.T > 0, scoring)
-    return {TO_TEXT: Outcomes(to_text, photos), TO_IMAGE: Outcomes(to_image, owners[kept])}
+    to_text, text_sway = average_precisions(
+        images, texts, lambda rows: labels[rows] @ own.T > 0, scoring
+    )
+    to_image, image_sway = average_precisions(
+        texts, images, lambda rows: own[rows] @ labels.T > 0, scoring
+    )
+    return {
+        TO_TEXT: Outcomes(to_text, photos, np.bincount(owners[kept], text_sway, len(samples))),
+        TO_IMAGE: Outcomes(to_image, owners[kept], np.bincount(photos, image_sway, len(samples))),
+    }
 
 
 def pair_ranks(vectors: Embedded) -> dict[str, Outcomes]:

@@ -8,10 +8,12 @@ from pydantic import BaseModel, Field
 
 from tuwen_models.answering import AnyAnswerer
 from tuwen_models.bundle import TaskName
+from tuwen_models.encoders import Features
 from tuwen_models.spaces import SharedSpace
 from tuwen_models.trained import Model
 from tuwen_training.datasets import Dataset
 from tuwen_training.evaluation import (
+    Embedded,
     Outcomes,
     class_names,
     class_precisions,
@@ -31,6 +33,7 @@ MAX_PHOTOS = {"retrieval": 2000, "vqa": 500}
 RESAMPLES = 2000
 CONFIDENCE = 0.95
 R1_ALLOWANCE = 0.02
+LEAST_GAIN = 0.005  # Less comes from a few photos, on which a bootstrap is too sure.
 
 # Each figure is the mean of its directions. The main figure comes first.
 Measures = dict[str, Sequence[Outcomes]]
@@ -65,9 +68,9 @@ def shortage(task: TaskName, samples: list[Sample]) -> str | None:
     if task == "vqa":
         count = sum(bool(sample.questions) for sample in samples)
         return None if count >= MIN_PHOTOS else f"{needs} a question, and {count} have one."
-    captioned = sum(bool(sample.captions) for sample in samples)
-    if captioned >= MIN_PHOTOS or _enough_labels(samples):
+    if _enough_captions(samples) or _enough_labels(samples):
         return None
+    captioned = sum(bool(sample.captions) for sample in samples)
     return (
         f"{needs} a caption, or a label with 2 different ones among them. {captioned} have a "
         f"caption, and {sum(bool(s.labels) for s in samples)} a label, with "
@@ -88,15 +91,16 @@ def judge(
     seen = frozenset().union(*(model.trained_on | model.validated_on for model in models))
     samples = [s for s in held_out_photos(dataset, seen) if s.questions or task == "retrieval"]
     samples = samples[: MAX_PHOTOS[task]]
+    found: dict[str, Features] = {}  # Kept, because a photo may be deleted meanwhile.
     for model in models:  # Both are scored on the photos that both can read.
         if isinstance(model, SharedSpace):
-            samples, _ = features.of_photos(model.images, samples, reporter)
+            samples, found[model.id] = features.of_photos(model.images, samples, reporter)
         else:
             samples = regions.fill(model.images, samples, reporter)
     if reason := shortage(task, samples):
         return Verdict(passed=False, reason=reason, live_model=live.id, photos=len(samples))
     before, after = (
-        _searching(model, samples, features, reporter)
+        _searching(embed(model, samples, found[model.id], features, reporter))
         if isinstance(model, SharedSpace)
         else _answering(model, samples, regions, reporter)
         for model in models
@@ -115,7 +119,7 @@ def decide(live: Measures, candidate: Measures, photos: int, live_model: str) ->
             f"(95% interval of the change: {each.low:+.3f} to {each.high:+.3f})"
         )
 
-    better = figures[main].low > 0
+    better = figures[main].low > 0 and figures[main].candidate - figures[main].live >= LEAST_GAIN
     fallen = [n for n, each in figures.items() if n.endswith("_r1") and each.high < -R1_ALLOWANCE]
     sentences = [
         f"The candidate is {'better' if better else 'not clearly better'} than {live_model} "
@@ -133,7 +137,11 @@ def decide(live: Measures, candidate: Measures, photos: int, live_model: str) ->
 
 
 def compare(live: Sequence[Outcomes], candidate: Sequence[Outcomes], photos: int) -> Comparison:
-    """A paired bootstrap. It draws photos, as one photo's queries go right or wrong together."""
+    """A paired bootstrap. It draws photos, as one photo's queries go right or wrong together.
+
+    Queries of one label share a ranking, so the gallery's luck counts too. Ranking it anew for each
+    draw would take minutes, so its effect is taken to first order.
+    """
     asked = np.unique(np.concatenate([each.photos for each in live]))
     evenly = np.full(len(asked), 1 / len(asked))
     draws = np.random.default_rng(0).multinomial(len(asked), evenly, RESAMPLES)
@@ -141,7 +149,8 @@ def compare(live: Sequence[Outcomes], candidate: Sequence[Outcomes], photos: int
     for before, after in zip(live, candidate, strict=True):
         gains = np.bincount(before.photos, after.values - before.values, photos)[asked]
         queries = np.bincount(before.photos, minlength=photos)[asked]
-        changes.append(draws @ gains / (draws @ queries))
+        sway = np.broadcast_to(np.subtract(after.sway, before.sway), photos)[asked]
+        changes.append(draws @ gains / (draws @ queries) + (draws - 1) @ sway)
     low, high = np.quantile(np.mean(changes, 0), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
     return Comparison(live=mean_of(live), candidate=mean_of(candidate), low=low, high=high)
 
@@ -150,18 +159,20 @@ def _enough_labels(samples: list[Sample]) -> bool:
     return sum(bool(s.labels) for s in samples) >= MIN_PHOTOS and len(class_names(samples)) > 1
 
 
-def _searching(
-    space: SharedSpace, samples: list[Sample], features: FeatureCache, reporter: Reporter
-) -> Measures:
-    vectors = embed(space, samples, features, reporter)
+def _enough_captions(samples: list[Sample]) -> bool:
+    return sum(bool(sample.captions) for sample in samples) >= MIN_PHOTOS
+
+
+def _searching(vectors: Embedded) -> Measures:
     measures: Measures = {}
-    if _enough_labels(samples):
+    if _enough_labels(vectors.samples):
         precisions = class_precisions(vectors, single_captions=True)
         measures["single_caption_map"] = list(precisions.values())
-    if ranks := pair_ranks(vectors):
+    if _enough_captions(vectors.samples):
+        ranks = pair_ranks(vectors)
         measures["mrr"] = reciprocal(ranks.values())
-    for direction, each in ranks.items():
-        measures[f"{direction}_r1"] = [replace(each, values=(each.values == 1).astype(float))]
+        for direction, each in ranks.items():
+            measures[f"{direction}_r1"] = [replace(each, values=(each.values == 1).astype(float))]
     return measures
 
 

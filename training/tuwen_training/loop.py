@@ -5,7 +5,7 @@ import math
 import time
 from collections import Counter
 from pathlib import Path
-from typing import ClassVar, Protocol
+from typing import Annotated, ClassVar, Protocol
 
 import numpy as np
 import safetensors.torch
@@ -27,6 +27,10 @@ DEFAULT_BATCHES = 640
 SAVING_SHARE = 0.02  # of the time, at most, goes into checkpoints
 
 
+Rate = Annotated[float, Field(ge=1e-6, le=100, description="The first and highest learning rate.")]
+Weight = Annotated[float, Field(ge=0, le=1000)]
+
+
 class LoopConfig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     least_epochs: ClassVar[int] = 8  # where `epochs` is left to be fitted
 
@@ -35,9 +39,9 @@ class LoopConfig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         None, gt=0, le=100_000, description="By default, fitted to the data."
     )
     batch_size: int = Field(100, gt=1, le=10_000)
-    rate: float = Field(gt=0, description="The first and highest learning rate.")
+    rate: Rate
     momentum: float = Field(0.9, ge=0, lt=1)
-    weight_decay: float = Field(0.0, ge=0)
+    weight_decay: Weight = 0.0
     max_gradient_norm: float = Field(gt=0)
     restarts: int = Field(2, ge=0, le=100)
 
@@ -123,6 +127,10 @@ def fit(
         for name, velocity in groups["velocity"].items():
             optimizer.state[trained[name]]["velocity"] = velocity.to(trained[name].device)
         reporter.note(f"Resuming after epoch {len(curves.epochs)} of {epochs}.")
+    elif checkpoint.path.exists():
+        reporter.note(
+            "The data or the settings have changed since the checkpoint. Starting afresh."
+        )
 
     reporter.watch(title, curves)
     with reporter.bar(title, total, done=len(curves.rate)) as advance:

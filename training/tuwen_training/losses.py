@@ -8,15 +8,15 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from tuwen_training.loop import LoopConfig
+from tuwen_training.loop import LoopConfig, Weight
 
 PAIR_SHARPNESS = 100.0
 
 
 class ThreePartConfig(LoopConfig, frozen=True):
     max_gradient_norm: float = Field(2.0, gt=0)
-    common_space_weight: float = Field(1.0, ge=0)
-    invariance_weight: float = Field(0.1, ge=0)
+    common_space_weight: Weight = 1.0
+    invariance_weight: Weight = 0.1
     captions_per_photo: int = Field(2, gt=0, le=20, description="Drawn and averaged in each batch.")
 
 

@@ -12,18 +12,30 @@ from tuwen_models.scoring import COSINE, Scoring
 Relevance = Callable[[slice], NDArray[np.bool_]]
 PerQuery = NDArray[np.float64]
 
-_SCORES_AT_ONCE = 2**23
+_SCORES_AT_ONCE = 2**21
 
 
 def average_precisions(
     queries: Vectors, gallery: Vectors, relevant: Relevance, scoring: Scoring = COSINE
-) -> PerQuery:
-    """Over the whole gallery. A query that finds nothing scores 0."""
-    precisions = []
-    for hits, wanted in _ranked_hits(queries, gallery, relevant, scoring):
-        at_rank = hits.cumsum(1) / np.arange(1, len(gallery) + 1)
-        precisions.append((at_rank * hits).sum(1) / np.maximum(wanted, 1))
-    return np.concatenate(precisions)
+) -> tuple[PerQuery, NDArray[np.float64]]:
+    """Over the whole gallery. A query that finds nothing scores 0.
+
+    Also each gallery item's sway: the derivative of the queries' mean by the number of its copies.
+    """
+    precisions, sway, ranks = [], np.zeros(len(gallery)), np.arange(1, len(gallery) + 1)
+    for hits, wanted, order in _ranked_hits(queries, gallery, relevant, scoring):
+        total = np.maximum(wanted, 1)[:, None]
+        at_hits = hits * hits.cumsum(1) / ranks
+        average = at_hits.sum(1, keepdims=True) / total
+        precisions.append(average[:, 0])
+        # A copy dilutes every hit from its rank on and, if it is right, is one more hit.
+        effect = hits * (at_hits - average + _onwards(hits / ranks)) - _onwards(at_hits / ranks)
+        sway += np.bincount(order.ravel(), (effect / total).ravel(), len(gallery))
+    return np.concatenate(precisions), sway / len(queries)
+
+
+def _onwards(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    return values[:, ::-1].cumsum(1)[:, ::-1]
 
 
 def first_ranks(
@@ -33,15 +45,15 @@ def first_ranks(
     return np.concatenate(
         [
             np.where(hits.any(1), hits.argmax(1) + 1, np.inf)
-            for hits, _ in _ranked_hits(queries, gallery, relevant, scoring)
+            for hits, *_ in _ranked_hits(queries, gallery, relevant, scoring)
         ]
     )
 
 
 def _ranked_hits(
     queries: Vectors, gallery: Vectors, relevant: Relevance, scoring: Scoring
-) -> Iterator[tuple[NDArray[np.bool_], NDArray[np.int64]]]:
-    """Right and wrong in rank order, and the number of right items, for some queries at a time.
+) -> Iterator[tuple[NDArray[np.bool_], NDArray[np.int64], NDArray[np.int64]]]:
+    """For some queries at a time: right and wrong by rank, the number right, and the ranking.
 
     A NaN vector, which stands for a text that the model cannot read, neither finds nor is found.
     """
@@ -50,4 +62,4 @@ def _ranked_hits(
         rows = slice(start, start + step)
         scores, right = scoring.scores(queries[rows], gallery), relevant(rows)
         order = np.argsort(-scores, axis=1, kind="stable")
-        yield np.take_along_axis(right & ~np.isnan(scores), order, axis=1), right.sum(1)
+        yield np.take_along_axis(right & ~np.isnan(scores), order, axis=1), right.sum(1), order

@@ -26,6 +26,7 @@ from tuwen_training.evaluation import (
     score,
 )
 from tuwen_training.features import FeatureCache, Sample, texts_of
+from tuwen_training.loop import Rate, Weight
 from tuwen_training.losses import ThreePartConfig, three_part_loss
 from tuwen_training.output import Output
 from tuwen_training.pairs import Pairs
@@ -40,8 +41,8 @@ _VALIDATE_AT_ONCE = 512
 class PaperConfig(ThreePartConfig, frozen=True):
     """The defaults were chosen by cross-validation on Pascal Sentences, without its test photos."""
 
-    rate: float = Field(0.1, gt=0)
-    weight_decay: float = Field(0.003, ge=0)
+    rate: Rate = 0.1
+    weight_decay: Weight = 0.003
     image_dropout: float = Field(0.7, ge=0, lt=1)
     text_dropout: float = Field(0.15, ge=0, lt=1)
     word_dropout: float = Field(0.35, ge=0, lt=1)

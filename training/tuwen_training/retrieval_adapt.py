@@ -18,6 +18,7 @@ from tuwen_training.datasets import Dataset
 from tuwen_training.evaluation import class_names, multi_hot, score
 from tuwen_training.everyday import QUERIES
 from tuwen_training.features import FeatureCache, Sample, texts_of
+from tuwen_training.loop import Rate, Weight
 from tuwen_training.losses import ThreePartConfig, pair_loss, three_part_loss
 from tuwen_training.output import Output
 from tuwen_training.pairs import Pairs
@@ -30,17 +31,18 @@ MIN_TRAINING_PHOTOS, MIN_VALIDATION_PHOTOS = 10, 2
 # and everyday queries.
 NAMES, NAME_WEIGHT = 100, 0.1
 STRANGERS, STRANGER_WEIGHT = 32, 0.3
+LABELS_UNUSED = "The labels were not learnt. That needs 2 different ones, each on several photos."
 
 
 class TuningConfig(ThreePartConfig, frozen=True):
     """The defaults were chosen on photos of Pascal Sentences and Flickr8k that no test uses."""
 
-    rate: float = Field(0.1, gt=0)
-    weight_decay: float = Field(0.001, ge=0)
-    invariance_weight: float = Field(0.5, ge=0)
+    rate: Rate = 0.1
+    weight_decay: Weight = 0.001
+    invariance_weight: Weight = 0.5
     dropout: float = Field(0.5, ge=0, lt=1)
-    pair_weight: float = Field(1.0, ge=0, description="Of the contrastive term.")
-    anchor_weight: float = Field(10.0, ge=0, description="Holds texts near SigLIP's vectors.")
+    pair_weight: Weight = Field(1.0, description="Of the contrastive term.")
+    anchor_weight: Weight = Field(10.0, description="Holds texts near SigLIP's vectors.")
     label_penalty: float = Field(0.3, ge=0, le=0.5, description="What a wrong label costs a score.")
 
 
@@ -109,6 +111,9 @@ class TuningTask:
 def split_for_tuning(samples: list[Sample]) -> tuple[list[Sample], list[Sample], list[str]]:
     """The photos to train on and to validate on, and the labels, if there are enough to learn."""
     train, validation = train_and_validation([sample for sample in samples if sample.texts])
+    if len(class_names(validation)) < 2 and any(sample.split == "val" for sample in validation):
+        train, more = train_and_validation(train)
+        validation += more
     classes = class_names(train)
     if len(classes) < 2 or len(class_names(validation)) < 2:
         train, validation = train_and_validation([s for s in samples if s.captions])
@@ -140,6 +145,8 @@ def train_tuned(
         f"Training on {len(train)} photos with {len(classes)} labels, validating on "
         f"{len(validation)}, on {device}."
     )
+    if not classes and class_names(samples):
+        reporter.note(LABELS_UNUSED)
     taken = {plain_text(name) for name in classes}
     everyday = [query for query in QUERIES if classes and plain_text(query) not in taken]
     texts = [texts_of(train), texts_of(validation), classes, everyday]

@@ -113,7 +113,7 @@ class Run:
     def prepare(self, dataset: Dataset, review: Review) -> None:
         """Choose the photos and answers, and store the photos' regions."""
         samples = outside_test(dataset, self.reporter)
-        self._split(self._readable(samples, review))  # Refuse before the slow part.
+        self._split(readable(samples, review, self.reporter))  # Refuse before the slow part.
         used = {sample.hash for sample in self.train.samples + self.validation.samples}
         samples = [sample for sample in samples if sample.hash in used]
         self._split(self.cache.fill(self.backbone, samples, self.reporter))
@@ -151,29 +151,30 @@ class Run:
             vocabulary=vocabulary,
         )
 
-    def _readable(self, samples: list[Sample], review: Review) -> list[Sample]:
-        """Without the questions that the model cannot read. Each complaint is noted once."""
-        complaints: dict[str, list[str]] = defaultdict(list)
-        for sample in samples:
-            answered, sample.questions = [q for q in sample.questions if q.right_answers], []
-            for question in answered:
-                try:
-                    warnings = review(question.text)
-                    sample.questions.append(question)
-                except InputError as error:
-                    warnings = [f"Left out. {error}"]
-                for warning in warnings:
-                    complaints[warning].append(question.where)
-        for complaint, places in complaints.items():
-            self.reporter.note(f"{places[0]}, and {len(places) - 1} more: {complaint}")
-        if any(ENGLISH_ONLY in complaint for complaint in complaints):
-            self.reporter.note("For questions in another language, use the recipe `paper`.")
-        return samples
-
     def _split(self, samples: list[Sample]) -> None:
         train, validation, self.answers = split_questions(samples, self.config.answers)
         self.train = Examples(train, self.answers, learnable_only=True)
         self.validation = Examples(validation, self.answers, learnable_only=False)
+
+
+def readable(samples: list[Sample], review: Review, reporter: Reporter) -> list[Sample]:
+    """Without the questions that the model cannot read. Each complaint is noted once."""
+    complaints: dict[str, list[str]] = defaultdict(list)
+    for sample in samples:
+        answered, sample.questions = [q for q in sample.questions if q.right_answers], []
+        for question in answered:
+            try:
+                warnings = review(question.text)
+                sample.questions.append(question)
+            except InputError as error:
+                warnings = [f"Left out. {error}"]
+            for warning in warnings:
+                complaints[warning].append(question.where)
+    for complaint, places in complaints.items():
+        reporter.note(f"{places[0]}, and {len(places) - 1} more: {complaint}")
+    if any(ENGLISH_ONLY in complaint for complaint in complaints):
+        reporter.note("For questions in another language, use the recipe `paper`.")
+    return samples
 
 
 def split_questions(

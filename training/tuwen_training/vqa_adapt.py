@@ -18,6 +18,7 @@ from tuwen_models.disk import content_hash
 from tuwen_models.encoders import fingerprint
 from tuwen_training.datasets import Dataset
 from tuwen_training.features import FeatureCache
+from tuwen_training.loop import Rate, Weight
 from tuwen_training.progress import Advance, Reporter
 from tuwen_training.regions import RegionCache
 from tuwen_training.vqa import (
@@ -42,8 +43,8 @@ Asked = tuple[str, str]  # a photo's content hash, and a question
 class AdaptConfig(VqaConfig, frozen=True):
     """The defaults were chosen on a quarter of DAQUAR's training photos."""
 
-    rate: float = Field(0.07, gt=0)
-    weight_decay: float = Field(0.0005, ge=0)
+    rate: Rate = 0.07
+    weight_decay: Weight = 0.0005
     dropout: float = Field(0.5, ge=0, lt=1)
 
 

@@ -22,6 +22,7 @@ from tuwen_models.stacked_attention import (
 from tuwen_models.vgg import REGION_WIDTH, VggRegions
 from tuwen_models.words import Vocabulary, split_stems
 from tuwen_training.datasets import Dataset
+from tuwen_training.loop import Rate, Weight
 from tuwen_training.progress import Reporter
 from tuwen_training.regions import RegionCache
 from tuwen_training.vqa import (
@@ -45,16 +46,18 @@ class AttentionConfig(VqaConfig, frozen=True):
 
     least_epochs: ClassVar[int] = 80
 
-    rate: float = Field(0.35, gt=0)
-    weight_decay: float = Field(0.0015, ge=0)
+    rate: Rate = 0.35
+    weight_decay: Weight = 0.0015
     question_model: QuestionModel = "cnn"
     layers: int = Field(2, ge=1, le=8)
     dropout: float = Field(0.4, ge=0, lt=1)
     word_dropout: float = Field(0.05, ge=0, lt=1)
     channel_dropout: float = Field(0.6, ge=0, lt=1)
     cell_dropout: float = Field(0.87, ge=0, lt=1)
-    photo_spread: float = Field(1.2, gt=0, description="Of photos' mean regions, once scaled.")
-    photo_noise: float = Field(1.1, ge=0, description="As a multiple of that spread.")
+    photo_spread: float = Field(
+        1.2, gt=0, le=100, description="Of photos' mean regions, once scaled."
+    )
+    photo_noise: float = Field(1.1, ge=0, le=100, description="As a multiple of that spread.")
     groups_per_photo: int = Field(3, gt=0, le=100, description="Batches that share its questions.")
 
 

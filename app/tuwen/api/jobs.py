@@ -134,4 +134,7 @@ def _as_served(service: Service, job: JobSummary) -> JobSummary:
     if behind and job.id == state.search_job and job.state == JobState.SUCCEEDED:
         job.state, job.progress, job.stage = JobState.RUNNING, 0.95, Stage(title="Switching")
         job.result = job.ended_at = None
+        if problem := service.live.problem:
+            detail = f"{problem} The server keeps trying. To give up, activate the old model."
+            job.error = Failure(code="not_ready", detail=detail)
     return job

@@ -1,6 +1,6 @@
 """Stored backbone features, so that no photo or text passes through a backbone twice."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import TypeVar
 
@@ -27,9 +27,12 @@ def reraise(_key: str, error: Exception) -> None:
 class FeatureStore(FeatureCache):
     """The database holds the features of items, and the training cache all others."""
 
-    def __init__(self, database: Database, training_cache: Path) -> None:
+    def __init__(
+        self, database: Database, training_cache: Path, private: Collection[str] = ()
+    ) -> None:
+        """The hashes in `private` stay out of the cache, even once their items are deleted."""
         super().__init__(training_cache)
-        self._database = database
+        self._database, self._private = database, private
 
     def get(self, fingerprint: str, keys: Iterable[str]) -> Features:
         wanted = list(keys)
@@ -39,7 +42,7 @@ class FeatureStore(FeatureCache):
     def put(self, fingerprint: str, features: Features) -> None:
         with self._database.read() as session:
             others = unused_hashes(session, list(features))
-        super().put(fingerprint, {key: features[key] for key in others})
+        super().put(fingerprint, {key: features[key] for key in others if key not in self._private})
         if len(others) < len(features):
             with self._database.write() as session:
                 save_features(session, {fingerprint: features})

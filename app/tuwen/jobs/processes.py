@@ -10,13 +10,12 @@ import time
 from tuwen.settings import Settings
 
 RESTART_SECONDS = 2
-FORMAT = "%(asctime)s %(levelname)s %(message)s"
 
 log = logging.getLogger(__name__)
 
 
 def start_logging() -> None:
-    logging.basicConfig(format=FORMAT)
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("tuwen").setLevel(logging.INFO)
 
 
@@ -26,6 +25,7 @@ def spawn(settings: Settings, module: str, *arguments: str) -> "subprocess.Popen
     environment = os.environ | {
         "TUWEN_DATA_DIR": str(settings.data_dir),
         "TUWEN_DATABASE_URL": url.get_secret_value() if url else "",
+        "PYTHONUTF8": "1",  # for the names in a zip file, whatever the locale
         # A thread that spins while it waits takes that time from searches.
         "OMP_WAIT_POLICY": "PASSIVE",
     }

@@ -72,7 +72,11 @@ class Jobs:
         with self._database.write() as session:
             job = _get(session, job_id, kind)
             if job.state not in UNFINISHED:
-                raise ConflictError("job_ended", f"Job {job_id} has ended already: {job.state}.")
+                raise ConflictError(
+                    "job_ended",
+                    f"Job {job_id} is past cancelling. If it has activated a model, activate the "
+                    "previous one to go back.",
+                )
             yield session, job
             if job.state not in UNFINISHED:
                 job.ended_at, job.stage = now(), None
@@ -83,6 +87,11 @@ class Jobs:
                 job.log = [*job.log, "The job was interrupted, and goes on."]
             job.state, job.started_at = JobState.RUNNING, job.started_at or now()
             return job
+
+    def report(self, job_id: int, fields: dict[str, Any]) -> None:
+        with self.changing(job_id) as (_, job):
+            for name, value in fields.items():
+                setattr(job, name, value)
 
     def fail(self, job_id: int, code: str, detail: str) -> None:
         with self.changing(job_id) as (_, job):

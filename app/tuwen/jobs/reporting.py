@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from pydantic import BaseModel, Field
+from sqlalchemy.exc import OperationalError
 
 from tuwen.jobs.records import Jobs
 from tuwen.schema import Job
@@ -92,13 +93,12 @@ class JobReporter(Reporter):
 
         def save_changes() -> None:
             saved, last = None, False
-            with suppress(ConflictError):  # The job was cancelled.
-                while not last:
-                    last = left.wait(SAVE_SECONDS)
-                    if (fields := self._fields()) != saved:
-                        with self._jobs.changing(self._id) as (_, job):
-                            for name, value in fields.items():
-                                setattr(job, name, value)
+            while not last:
+                last = left.wait(SAVE_SECONDS)
+                if (fields := self._fields()) != saved:
+                    # The job was cancelled, or the database is busy.
+                    with suppress(ConflictError, OperationalError):
+                        self._jobs.report(self._id, fields)
                         saved = fields
 
         thread = threading.Thread(target=save_changes, daemon=True)

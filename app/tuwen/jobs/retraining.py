@@ -7,19 +7,28 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from sqlalchemy.orm import Session
 
+from tuwen.catalogue.features import FeatureStore
+from tuwen.catalogue.reading import unused_hashes
 from tuwen.catalogue.training_set import training_set
 from tuwen.jobs.reporting import JobReporter
 from tuwen.jobs.switching import Switched, prepare
 from tuwen.schema import Job, JobKind
 from tuwen.service import Service
 from tuwen.versions import active_in
-from tuwen_models.bundle import RecipeName, TaskName, read_bundle
-from tuwen_models.disk import write_atomically
+from tuwen_models.bundle import Manifest, RecipeName, TaskName, read_bundle
+from tuwen_models.disk import content_hash, write_atomically
 from tuwen_models.errors import InputError, describe
 from tuwen_models.trained import trained_model
 from tuwen_training import gate, recipes
 from tuwen_training.datasets import Dataset
 from tuwen_training.loop import LoopConfig
+from tuwen_training.regions import RegionCache
+from tuwen_training.retrieval_adapt import LABELS_UNUSED
+
+OWN_SCALE = (
+    "A `paper` model reads only its captions' words, and its scores have their own scale. "
+    "Choose `min_score` again."
+)
 
 
 class Retrain(BaseModel, extra="forbid"):
@@ -68,20 +77,20 @@ def run_retrain(
     service: Service, job: Job, reporter: JobReporter
 ) -> Callable[[Session], BaseModel]:
     request, versions = Retrain.model_validate(job.request), service.versions
-    folder, caches = service.jobs.folder(job.id), (service.features, service.regions)
+    folder = service.jobs.folder(job.id)
     dataset = _frozen(service, request.task, folder / "photos.json")
-    for warning in dataset.label_warnings():
-        reporter.note(warning)
+    caches = _caches(service, dataset)
 
     reporter.phase(until=0.75, share=0.25 if request.task == "vqa" else 0.6)
     if not (out := folder / "bundle").exists():
         recipes.train(request.config(), dataset, out, *caches, reporter)
 
     reporter.phase(until=0.85, share=0.3)
-    live_id, candidate = versions.active_id(request.task), trained_model(read_bundle(out))
-    verdict = gate.judge(versions.model(live_id), candidate, dataset, *caches, reporter)
+    live_id, bundle = versions.active_id(request.task), read_bundle(out)
+    verdict = gate.judge(versions.model(live_id), trained_model(bundle), dataset, *caches, reporter)
     reporter.note(verdict.reason)
     model_id = versions.add(out, job.id, verdict.model_dump())
+    versions.prune(request.task, spare=model_id)
 
     reporter.phase(until=0.95)
     wanted = request.activate == "always" or (request.activate == "if_better" and verdict.passed)
@@ -92,7 +101,6 @@ def run_retrain(
         overtaken = request.activate == "if_better" and previous != live_id
         if activated := wanted and not overtaken:
             versions.set_active(session, model_id, job.id)
-        versions.prune(session, request.task)
         return Retrained(
             model=model_id,
             previous=previous,
@@ -100,28 +108,44 @@ def run_retrain(
             index=index,
             reason=f"{verdict.reason} {_decision(request, verdict, activated, overtaken)}",
             gate=verdict,
-            warnings=[OWN_SCALE]
-            if (request.task, request.recipe) == ("retrieval", "paper")
-            else [],
+            warnings=_warnings(bundle.manifest, dataset),
         )
 
     return conclude
 
 
-OWN_SCALE = (
-    "A `paper` model reads only its captions' words, and its scores have their own scale. "
-    "Choose `min_score` again."
-)
-
-
 def _frozen(service: Service, task: TaskName, path: Path) -> Dataset:
-    """The catalogue as the job first saw it, so that a checkpoint outlives later writes."""
+    """The catalogue as the job first saw it, so that a checkpoint outlives later writes.
+
+    Photos that were deleted since are not trained on, though that means starting afresh.
+    """
     layout = TypeAdapter(Dataset)
     if not path.exists():
         write_atomically(
             path, layout.dump_json(training_set(service.database, service.files, task))
         )
-    return layout.validate_json(path.read_bytes())
+    photos = layout.validate_json(path.read_bytes()).photos
+    with service.database.read() as session:
+        gone = set(unused_hashes(session, [str(photo.hash) for photo in photos]))
+    return Dataset([photo for photo in photos if photo.hash not in gone])
+
+
+def _caches(service: Service, dataset: Dataset) -> tuple[FeatureStore, RegionCache]:
+    settings = service.settings
+    own = {str(photo.hash) for photo in dataset.photos}
+    own.update(content_hash(each.text) for photo in dataset.photos for each in photo.captions)
+    return (
+        FeatureStore(service.database, settings.feature_cache, own),
+        RegionCache(settings.region_cache, settings.region_cache_bytes),
+    )
+
+
+def _warnings(manifest: Manifest, dataset: Dataset) -> list[str]:
+    if manifest.task == "vqa":
+        return []
+    unused = not manifest.labels and any(photo.labels for photo in dataset.photos)
+    own = [OWN_SCALE] * (manifest.recipe == "paper") + [LABELS_UNUSED] * unused
+    return own + dataset.label_warnings()
 
 
 def _decision(request: Retrain, verdict: gate.Verdict, activated: bool, overtaken: bool) -> str:

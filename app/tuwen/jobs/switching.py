@@ -6,8 +6,9 @@ from pydantic import BaseModel, Field
 from sqlalchemy.orm import Session
 
 from tuwen.jobs.reporting import JobReporter
-from tuwen.schema import Job
+from tuwen.schema import Job, Kind
 from tuwen.service import Service
+from tuwen_models.errors import InputError
 from tuwen_training.progress import Reporter
 
 
@@ -38,6 +39,13 @@ def prepare(service: Service, model_id: str, reporter: Reporter) -> dict[str, Co
         for applied in generation.follow(service.database.state().last_change):
             advance(applied, "")
     generation.check_counts()
+    photos = generation.indexes[Kind.IMAGE]
+    if len(photos.left_out) > len(photos):
+        raise InputError(
+            "index_incomplete",
+            f"{model_id} could index only {len(photos)} of {len(photos) + len(photos.left_out)} "
+            "photos, so it is not used. Either their files are lost, or its training diverged.",
+        )
     return {
         f"{kind}s": Coverage(indexed=len(index), left_out=len(index.left_out))
         for kind, index in generation.indexes.items()

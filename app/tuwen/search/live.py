@@ -24,7 +24,7 @@ class LiveIndex:
         self._database, self._new_generation = database, new_generation
         self.generation: Generation | None = None
         self.ready = threading.Event()
-        self._why_not = "The model is loading. Try again in a few seconds."
+        self.problem: str | None = None  # why the last refresh failed
         self._stopping = threading.Event()
         # A daemon, because a download cannot be interrupted and must not hold up Ctrl-C.
         self._thread = threading.Thread(target=self._run, name="index", daemon=True)
@@ -38,7 +38,8 @@ class LiveIndex:
 
     def current(self) -> Generation:
         if self.generation is None:
-            raise UnavailableError("not_ready", self._why_not)
+            why = self.problem or "The model is loading. Try again in a few seconds."
+            raise UnavailableError("not_ready", why)
         return self.generation
 
     def refresh(self) -> None:
@@ -51,16 +52,22 @@ class LiveIndex:
         rest = REST_TO_WORK if self.generation not in (None, generation) else 0
         began = time.monotonic()
         for _ in generation.follow(state.last_change):
-            if self._stopping.wait(rest * (time.monotonic() - began)):
+            if self._stopping.wait(rest * (time.monotonic() - began)) or self._outdated(generation):
                 return
             began = time.monotonic()
         if generation is not self.generation:
             generation.catch_up()  # On what was written during the build, or a search would.
             if self.generation:
                 generation.check_counts()
+            if self._outdated(generation):
+                return
             self.generation = generation
             log.info("Searching with the model %s", generation.space.id)
             self.ready.set()
+
+    def _outdated(self, generation: Generation) -> bool:
+        """Another model was activated during the build, perhaps to undo this one."""
+        return self._database.state().search_model != generation.space.id
 
     def _run(self) -> None:
         delay = 0.0
@@ -68,12 +75,12 @@ class LiveIndex:
             delay = RETRY_SECONDS
             try:
                 self.refresh()
-                delay = POLL_SECONDS
+                delay, self.problem = POLL_SECONDS, None
             except TuwenError as error:
                 # Anyone can read this on /readyz, and a bundle's error names a path.
                 public = isinstance(error, UnavailableError)
-                self._why_not = str(error) if public else "The model did not load. See the log."
+                self.problem = str(error) if public else "The model did not load. See the log."
                 log.error("%s Trying again in %d s.", error, delay)
             except Exception:
-                self._why_not = "The index could not be built. See the log."
+                self.problem = "The index could not be built. See the log."
                 log.exception("The index could not be updated. Trying again in %d s.", delay)
