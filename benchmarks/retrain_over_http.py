@@ -65,13 +65,14 @@ def time_retrain(pascal):
             until_it_answers(http, "Shuffled labels", "/v1/admin/retrain")
 
 
-def under_load(pascal):
-    def report(title, client):
-        p50, p95 = 1000 * np.quantile(client.search_seconds, [0.5, 0.95])
-        count = len(client.search_seconds)
-        print(f"{title}: {count} searches, p50 {p50:.0f} ms, p95 {p95:.0f} ms", flush=True)
-        client.search_seconds = []
+def report(title, client):
+    p50, p95 = 1000 * np.quantile(client.search_seconds, [0.5, 0.95])
+    count = len(client.search_seconds)
+    print(f"{title}: {count} searches, p50 {p50:.0f} ms, p95 {p95:.0f} ms", flush=True)
+    client.search_seconds = []
 
+
+def under_load(pascal):
     with imported(pascal) as scratch, server(scratch / "log") as http, BusyClient(http) as client:
         time.sleep(20)
         report("Idle", client)
@@ -116,9 +117,16 @@ def time_switch(pascal):
         with server(scratch / "log") as http:
             print(http.get("/v1/stats").json())
             job = until_it_answers(http, "Retrain, kept", "/v1/admin/retrain", activate="never")
-            for _ in range(2):
-                print(switch_to(http, "Switch", job["result"]["model"])["result"]["index"])
-                switch_to(http, "Rollback", "pretrained")
+            model = job["result"]["model"]
+            print(switch_to(http, "Switch", model)["result"]["index"])
+            switch_to(http, "Rollback", "pretrained")
+            with BusyClient(http) as client:
+                time.sleep(20)
+                report("Idle", client)
+                switch_to(http, "Switch, busy", model)
+                switch_to(http, "Rollback, busy", "pretrained")
+                report("During both", client)
+                client.stop()
 
 
 if __name__ == "__main__":

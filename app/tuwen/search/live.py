@@ -11,7 +11,7 @@ from tuwen_models.errors import TuwenError, UnavailableError
 
 POLL_SECONDS = 0.25
 RETRY_SECONDS = 15
-REST_TO_WORK = 2  # while a generation is built beside the live one, whose searches need the cores
+BUSY_SECONDS = 1  # after a search
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +25,7 @@ class LiveIndex:
         self.generation: Generation | None = None
         self.ready = threading.Event()
         self.problem: str | None = None  # why the last refresh failed
+        self._busy_until = 0.0
         self._stopping = threading.Event()
         # A daemon, because a download cannot be interrupted and must not hold up Ctrl-C.
         self._thread = threading.Thread(target=self._run, name="index", daemon=True)
@@ -40,6 +41,7 @@ class LiveIndex:
         if self.generation is None:
             why = self.problem or "The model is loading. Try again in a few seconds."
             raise UnavailableError("not_ready", why)
+        self._busy_until = time.monotonic() + BUSY_SECONDS
         return self.generation
 
     def refresh(self) -> None:
@@ -49,10 +51,12 @@ class LiveIndex:
         if generation is None or generation.space.id != state.search_model:
             generation = self._new_generation(state.search_model)
             generation.space.load()
-        rest = REST_TO_WORK if self.generation not in (None, generation) else 0
         began = time.monotonic()
         for _ in generation.follow(state.last_change):
-            if self._stopping.wait(rest * (time.monotonic() - began)) or self._outdated(generation):
+            # Beside a live generation that is in use, a build rests for as long as it works.
+            yielding = generation is not self.generation and began < self._busy_until
+            rest = (time.monotonic() - began) * yielding
+            if self._stopping.wait(rest) or self._outdated(generation):
                 return
             began = time.monotonic()
         if generation is not self.generation:
