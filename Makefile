@@ -3,16 +3,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: run test test-install lint install constraints
+.PHONY: run test test-slow lint install constraints
 
 run: $(INSTALLED)  ## Serve the demo. For another port: make run ARGS="--port 8001"
 	$(BIN)/tuwen serve --demo $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/pytest -m "not packaging" $(ARGS)
+	$(BIN)/pytest -m "not slow" $(ARGS)
 
-test-install: $(INSTALLED)  ## Install a wheel and a git URL, and use each outside the checkout.
-	$(BIN)/pytest -m packaging $(ARGS)
+test-slow: $(INSTALLED)  ## The end-to-end tests that take a minute or more each.
+	$(BIN)/pytest -m slow $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

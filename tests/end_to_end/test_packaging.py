@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import finished, run, server
 
-pytestmark = pytest.mark.packaging
+pytestmark = pytest.mark.slow
 
 CHECKOUT = Path(__file__).parents[2]
 

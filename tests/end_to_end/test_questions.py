@@ -1,8 +1,11 @@
 import json
 
+import pytest
+
 from tests.support import run, server
 
 
+@pytest.mark.slow
 def test_both_bundles_answer_over_http_as_they_did_in_evaluation(
     tmp_path, attention_folder, scenes, parts
 ):

@@ -102,6 +102,7 @@ def served_figures(http, rows):
     )
 
 
+@pytest.mark.slow
 def test_real_photos_are_imported_trained_on_and_served(pascal_slice, tmp_path):
     everything, test_table, rows = pascal_slice
     bundle = tmp_path / "bundle"
