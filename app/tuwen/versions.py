@@ -72,6 +72,10 @@ class Versions:
         with self._database.read() as session:
             return active_in(session, task)
 
+    def active_ids(self) -> set[str]:
+        with self._database.read() as session:
+            return {active_in(session, task) for task in _COLUMNS}
+
     def set_active(self, session: Session, model_id: str, job_id: int | None = None) -> str:
         """Returns the model that it replaces."""
         task = BUILT_IN.get(model_id)
@@ -93,10 +97,11 @@ class Versions:
         with self._database.write() as session:
             queries = (once.offset(KEPT_ONCE_ACTIVE), never.offset(KEPT_NEVER_ACTIVE))
             old = {model_id for query in queries for model_id in session.scalars(query)} - {spare}
-            session.execute(delete(ModelVersion).where(ModelVersion.id.in_(old)))
             # A `paper` model is its own text backbone.
-            if own := [fingerprint(model_id) for model_id in old if "-paper-" in model_id]:
+            papers = made.where(ModelVersion.id.in_(old), ModelVersion.recipe == "paper")
+            if own := [fingerprint(model_id) for model_id in session.scalars(papers)]:
                 session.execute(delete(Feature).where(Feature.fingerprint.in_(own)))
+            session.execute(delete(ModelVersion).where(ModelVersion.id.in_(old)))
         # Folders go only after the commit, so that every listed model has one.
         with self._database.write() as session:
             for model_id in old.difference(session.scalars(select(ModelVersion.id))):

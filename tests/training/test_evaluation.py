@@ -80,7 +80,7 @@ def test_an_items_sway_is_the_derivative_of_map_by_its_weight(seed):
         return ((found * precisions).sum(1) / found.sum(1)).mean()
 
     slopes = [(weighted_map(1 + step) - weighted_map(1 - step)) / 2e-5 for step in np.eye(9) * 1e-5]
-    sway = average_precisions(queries, gallery, right.__getitem__)[1]
+    sway = average_precisions(queries, gallery, right.__getitem__, with_sway=True)[1]
     np.testing.assert_allclose(sway, slopes, atol=1e-7)
 
 

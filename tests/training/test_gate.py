@@ -35,7 +35,8 @@ def test_luck_with_two_labels_rarely_passes_though_their_queries_repeat():
 
     def random_model():
         images, names = (unit_length(chance.normal(size=(count, 8))) for count in (100, 2))
-        both = class_precisions(Embedded(samples, images, names[np.arange(100) % 2]), True)
+        vectors = Embedded(samples, images, names[np.arange(100) % 2])
+        both = class_precisions(vectors, single_captions=True, with_sway=True)
         return {"single_caption_map": list(both.values())}
 
     assert sum(decide(random_model(), random_model(), 100, "").passed for _ in range(200)) <= 10

@@ -73,6 +73,10 @@ class Dataset:
     problems: list[str] = field(default_factory=list)  # rows that were left out, and why
     ignored: list[str] = field(default_factory=list)  # a folder's files that are not photos
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.photos or self.loose_captions or self.problems)
+
     def label_warnings(self) -> list[str]:
         """Labels that look alike are not merged: Dog for dog is a slip, but C++ for C is not."""
         spellings: dict[str, list[str]] = {}

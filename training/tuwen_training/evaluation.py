@@ -88,7 +88,9 @@ def score(vectors: Embedded) -> Figures:
     return figures
 
 
-def class_precisions(vectors: Embedded, single_captions: bool = False) -> dict[str, Outcomes]:
+def class_precisions(
+    vectors: Embedded, single_captions: bool = False, with_sway: bool = False
+) -> dict[str, Outcomes]:
     """Average precision in both directions among the labelled photos, if there are any.
 
     Relevant means a shared label. As in the papers, a photo's one text is the mean of its
@@ -109,10 +111,10 @@ def class_precisions(vectors: Embedded, single_captions: bool = False) -> dict[s
     photos, kept = np.flatnonzero(labels.any(1)), own.any(1)
     images, labels, texts, own = images[photos], labels[photos], texts[kept], own[kept]
     to_text, text_sway = average_precisions(
-        images, texts, lambda rows: labels[rows] @ own.T > 0, scoring
+        images, texts, lambda rows: labels[rows] @ own.T > 0, scoring, with_sway
     )
     to_image, image_sway = average_precisions(
-        texts, images, lambda rows: own[rows] @ labels.T > 0, scoring
+        texts, images, lambda rows: own[rows] @ labels.T > 0, scoring, with_sway
     )
     return {
         TO_TEXT: Outcomes(to_text, photos, np.bincount(owners[kept], text_sway, len(samples))),

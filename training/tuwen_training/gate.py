@@ -166,7 +166,7 @@ def _enough_captions(samples: list[Sample]) -> bool:
 def _searching(vectors: Embedded) -> Measures:
     measures: Measures = {}
     if _enough_labels(vectors.samples):
-        precisions = class_precisions(vectors, single_captions=True)
+        precisions = class_precisions(vectors, single_captions=True, with_sway=True)
         measures["single_caption_map"] = list(precisions.values())
     if _enough_captions(vectors.samples):
         ranks = pair_ranks(vectors)

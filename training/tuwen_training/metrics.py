@@ -16,11 +16,16 @@ _SCORES_AT_ONCE = 2**21
 
 
 def average_precisions(
-    queries: Vectors, gallery: Vectors, relevant: Relevance, scoring: Scoring = COSINE
+    queries: Vectors,
+    gallery: Vectors,
+    relevant: Relevance,
+    scoring: Scoring = COSINE,
+    with_sway: bool = False,
 ) -> tuple[PerQuery, NDArray[np.float64]]:
     """Over the whole gallery. A query that finds nothing scores 0.
 
     Also each gallery item's sway: the derivative of the queries' mean by the number of its copies.
+    It is left at 0 unless `with_sway`, since validation runs this after every epoch.
     """
     precisions, sway, ranks = [], np.zeros(len(gallery)), np.arange(1, len(gallery) + 1)
     for hits, wanted, order in _ranked_hits(queries, gallery, relevant, scoring):
@@ -28,9 +33,10 @@ def average_precisions(
         at_hits = hits * hits.cumsum(1) / ranks
         average = at_hits.sum(1, keepdims=True) / total
         precisions.append(average[:, 0])
-        # A copy dilutes every hit from its rank on and, if it is right, is one more hit.
-        effect = hits * (at_hits - average + _onwards(hits / ranks)) - _onwards(at_hits / ranks)
-        sway += np.bincount(order.ravel(), (effect / total).ravel(), len(gallery))
+        if with_sway:
+            # A copy dilutes every hit from its rank on and, if it is right, is one more hit.
+            effect = hits * (at_hits - average + _onwards(hits / ranks)) - _onwards(at_hits / ranks)
+            sway += np.bincount(order.ravel(), (effect / total).ravel(), len(gallery))
     return np.concatenate(precisions), sway / len(queries)
 
 

@@ -18,6 +18,7 @@ from tuwen.scopes import Scope
 from tuwen_models.errors import InputError
 
 MAX_BATCH = 1000
+CURSOR = r"^[0-9]{0,10}$"
 
 T = TypeVar("T")
 
@@ -77,7 +78,7 @@ class Selection(BaseModel, extra="forbid"):
 
 class Paging(Selection):
     limit: int = Field(50, ge=1, le=MAX_BATCH)
-    cursor: str = Field("", pattern=r"^[0-9]{0,10}$", description="The last `next_cursor`.")
+    cursor: str = Field("", pattern=CURSOR, description="The last `next_cursor`.")
     external_id: Name | None = None
 
 

@@ -6,7 +6,7 @@ from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
 from tuwen.api.guard import TheService, guarded_router
-from tuwen.api.items import Multipart, OneFile
+from tuwen.api.items import CURSOR, Multipart, OneFile
 from tuwen.api.views import Items, Listing, UtcTime
 from tuwen.catalogue.drafts import MAX_NAME, Id
 from tuwen.jobs.importing import Imported, submit_import
@@ -84,7 +84,7 @@ def activate_model(service: TheService, response: Response, id: str) -> JobView:
 def list_jobs(
     service: TheService,
     limit: Annotated[int, Query(ge=1, le=100)] = 20,
-    cursor: Annotated[str, Query(pattern=r"^[0-9]{0,10}$")] = "",
+    cursor: Annotated[str, Query(pattern=CURSOR)] = "",
 ) -> Any:
     """Newest first."""
     jobs, total = service.jobs.page(int(cursor or MAX_ID), limit + 1)
@@ -129,9 +129,10 @@ def _accepted(response: Response, collection: str, job: Job) -> JobView:
 
 def _as_served(service: Service, job: JobSummary) -> JobSummary:
     """A switch has succeeded only once this server searches with the new model."""
+    if job.state != JobState.SUCCEEDED:
+        return job
     state, generation = service.database.state(), service.live.generation
-    behind = generation is not None and generation.space.id != state.search_model
-    if behind and job.id == state.search_job and job.state == JobState.SUCCEEDED:
+    if generation and generation.space.id != state.search_model and job.id == state.search_job:
         job.state, job.progress, job.stage = JobState.RUNNING, 0.95, Stage(title="Switching")
         job.result = job.ended_at = None
         if problem := service.live.problem:

@@ -82,7 +82,7 @@ def list_labels(service: TheService) -> Any:
 
 @admin.get("/models", response_model=Items[ModelView])
 def list_models(service: TheService) -> Any:
-    active = (service.versions.active_id("retrieval"), service.versions.active_id("vqa"))
+    active = service.versions.active_ids()
     views = [
         ModelView(
             id=version.id,

@@ -25,7 +25,7 @@ def import_path(
     dataset, reporter = read_dataset(path), Reporter()
     for remark in remarks(dataset):
         reporter.note(remark)
-    if not (dataset.photos or dataset.loose_captions or dataset.problems):
+    if dataset.is_empty:
         raise InputError("no_dataset", f"{path} holds no photos or captions.")
     summary = import_dataset(open_service().catalogue, dataset, reporter)
     for failure in summary.failures:

@@ -30,7 +30,7 @@ def add(
 def list_models() -> None:
     """List the models, with their figures on validation."""
     versions = open_service().versions
-    active = (versions.active_id("retrieval"), versions.active_id("vqa"))
+    active = versions.active_ids()
     figures = ("map", "text_to_image_r1", "image_to_text_r1", "accuracy", "question_only_accuracy")
     print_table(
         ("id", "active", *figures, "added (UTC)"),

@@ -55,8 +55,8 @@ def run_import(service: Service, job: Job, reporter: JobReporter) -> Callable[[S
     # A `write` key reads these, and must not learn where the data folder is.
     failures = [each.replace(f"{folder / 'unpacked'}/", "") for each in summary.failures]
     result = Imported(
-        photos=Counts(**{str(name): count for name, count in summary.photos.items()}),
-        loose_captions=Counts(**{str(name): n for name, n in summary.loose_captions.items()}),
+        photos=Counts.model_validate(summary.photos),
+        loose_captions=Counts.model_validate(summary.loose_captions),
         failed=len(failures),
         failures=failures[:NAMED_FAILURES],
         warnings=warnings,

@@ -96,22 +96,23 @@ class Worker:
 
     def _see_through(self, job_id: int) -> None:
         for _ in range(ATTEMPTS):
+            if self._jobs.has_ended(job_id):
+                break
             try:
                 cause = f"the status {self._attempt(job_id)}"
             except OSError as error:
                 cause = f"the error '{error.strerror}'"
-        with suppress(ConflictError):  # It has ended by itself.
-            self._jobs.fail(
-                job_id,
-                "job_died",
-                f"The job's process died {ATTEMPTS} times, last with {cause}. The status -9 "
-                "often means too little memory. The worker's log may say more.",
-            )
+        else:
+            with suppress(ConflictError):  # The last attempt ended it.
+                self._jobs.fail(
+                    job_id,
+                    "job_died",
+                    f"The job's process died {ATTEMPTS} times, last with {cause}. The status -9 "
+                    "often means too little memory. The worker's log may say more.",
+                )
         self._jobs.clear(job_id)
 
     def _attempt(self, job_id: int) -> int:
-        if self._jobs.has_ended(job_id):
-            return 0
         with spawn(self._settings, "tuwen.jobs.running", str(job_id)) as process:
             log.info("Job %d runs in process %d.", job_id, process.pid)
             while not self._jobs.has_ended(job_id):

@@ -1,6 +1,5 @@
 """Data sets in each layout that Tuwen reads."""
 
-import os
 from pathlib import Path
 
 from tuwen_models.errors import InputError
@@ -14,28 +13,13 @@ from tuwen_training.readers.table import read_table
 FOLDER_TABLE = "captions.csv"
 
 
-def read_dataset(path: Path, within: Path | None = None) -> Dataset:
-    """With `within`, a photo that the data set places outside that folder is refused."""
-    dataset = _read(path)
-    if within:
-        photos, dataset.photos = dataset.photos, []
-        for photo in photos:
-            if Path(os.path.normpath(photo.path)).is_relative_to(os.path.normpath(within)):
-                dataset.photos.append(photo)
-            else:
-                dataset.problems.append(
-                    f"{photo.where}: The path leads outside the upload. Give it from the table."
-                )
-    return dataset
-
-
 def reading_warnings(dataset: Dataset) -> list[str]:
     tables = [name for name in dataset.ignored if name.lower().endswith(SUFFIXES)]
     unused = [f"Ignored {name}. To use that table, give its own path." for name in tables]
     return unused + dataset.label_warnings()
 
 
-def _read(path: Path) -> Dataset:
+def read_dataset(path: Path) -> Dataset:
     if not path.exists():
         raise InputError("no_dataset", f"{path} does not exist.")
     if (path / FOLDER_TABLE).is_file():

@@ -48,12 +48,25 @@ def read_archive(file: Path, table: str, folder: Path) -> Dataset:
             except OSError as error:
                 raise _refusal(f"Cannot unpack {str(name)!r}: {error.strerror}.") from None
     try:
-        dataset = read_dataset(folder / _source(members, table), within=folder)
+        dataset = read_dataset(folder / _source(members, table))
     except InputError as error:
         raise type(error)(error.code, str(error).replace(f"{folder}/", "")) from None
-    if not (dataset.photos or dataset.loose_captions or dataset.problems):
+    if dataset.is_empty:
         raise _refusal("It holds no photos or captions.")
+    _confine(dataset, folder)
     return dataset
+
+
+def _confine(dataset: Dataset, folder: Path) -> None:
+    """Turn each photo that a table places outside `folder` into a problem."""
+    photos, dataset.photos = dataset.photos, []
+    for photo in photos:
+        if Path(os.path.normpath(photo.path)).is_relative_to(os.path.normpath(folder)):
+            dataset.photos.append(photo)
+        else:
+            dataset.problems.append(
+                f"{photo.where}: The path leads outside the upload. Give it from the table."
+            )
 
 
 @contextmanager
