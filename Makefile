@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: run test test-slow lint install constraints
+.PHONY: run test test-slow bench lint install constraints
 
 run: $(INSTALLED)  ## Serve the demo. For another port: make run ARGS="--port 8001"
 	$(BIN)/tuwen serve --demo $(ARGS)
@@ -13,6 +13,10 @@ test: $(INSTALLED)
 
 test-slow: $(INSTALLED)  ## The end-to-end tests that take a minute or more each.
 	$(BIN)/pytest -m slow $(ARGS)
+
+bench: $(INSTALLED)  ## Time Tuwen beside its baselines. For some only: make bench ARGS="search"
+	$(BIN)/pip install -q -c constraints.txt -e ".[bench]"
+	$(BIN)/python -m benchmarks "$${TUWEN_TEST_DATA:?must name the folder of the data sets}" $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

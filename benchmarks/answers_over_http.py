@@ -5,15 +5,14 @@ python -m benchmarks.answers_over_http BUNDLE DATASET RESULTS [--photos N]
 
 import argparse
 import json
-import os
 import random
 import statistics
-import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
 
-from tests.support import ADMIN_KEY, run, server
+from benchmarks.harness import scratch
+from tests.support import run, server
 
 
 def main():
@@ -29,11 +28,9 @@ def main():
         by_photo[result["image"]].append(result)
     photos = random.Random(0).sample(sorted(by_photo), options.photos or len(by_photo))
     first, further, differing = [], [], 0
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ.update(TUWEN_DATA_DIR=folder, TUWEN_ADMIN_KEY=ADMIN_KEY)
-        os.environ.pop("TUWEN_DATABASE_URL", None)
+    with scratch() as folder:
         run("models", "add", options.bundle, "--activate")
-        with server(Path(folder, "log")) as http:
+        with server(folder / "log") as http:
             for photo in photos:
                 files = {"image": (options.dataset / photo).read_bytes()}
                 for number, result in enumerate(by_photo[photo]):

@@ -3,38 +3,35 @@
 python -m benchmarks.retrain_over_http time PASCAL       # call to answer, then shuffled labels
 python -m benchmarks.retrain_over_http load PASCAL       # search, add and delete throughout
 python -m benchmarks.retrain_over_http switch PASCAL     # over 100,000 stored items
-
-TUWEN_CACHE_DIR may hold Pascal's features, which shortens the import.
 """
 
-import os
 import random
+import shutil
 import sys
-import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from sqlalchemy import insert, select
+from sqlalchemy import func, select
 
-from tests.support import ADMIN_KEY, BusyClient, finished, run, server
-from tuwen.database import Database, in_chunks
-from tuwen.schema import Change, Feature, Item, State
+from benchmarks import harness
+from tests.made_up import add_photos
+from tests.support import BusyClient, finished, server
+from tuwen.database import Database
+from tuwen.schema import Feature, Item
 from tuwen.settings import Settings
-from tuwen_models.disk import content_hash
 
 ITEMS = 100_000
 
 
 @contextmanager
 def imported(pascal):
-    with tempfile.TemporaryDirectory() as scratch:
-        os.environ.update(TUWEN_DATA_DIR=f"{scratch}/data", TUWEN_ADMIN_KEY=ADMIN_KEY)
-        os.environ.pop("TUWEN_DATABASE_URL", None)
-        run("import", pascal)
-        os.environ.update(TUWEN_CACHE_DIR=f"{scratch}/cache")  # Only stored features from here on.
-        yield Path(scratch)
+    """A copy of the kept catalogue, with an empty feature cache."""
+    kept = harness.use_imported(Path(pascal))
+    with harness.scratch() as scratch:
+        shutil.copytree(kept / "data", scratch / "data")
+        yield scratch
 
 
 def until_it_answers(http, title, path, **body):
@@ -89,26 +86,13 @@ def under_load(pascal):
 
 def multiply(database, wanted):
     """More photos, as rows whose features are real ones with noise. They have no files."""
-    chance = np.random.default_rng(0)
-    with database.write() as session:
+    with database.read() as session:
         of_photos = select(Feature).join(Item, Item.content_hash == Feature.content_hash)
-        real = session.scalars(of_photos.where(Item.kind == "image")).all()
-        state, first = session.get_one(State, 1), len(session.scalars(select(Item.id)).all()) + 1
-        for ids in in_chunks(range(first, wanted + 1), 5000):
-            items, features, changes = [], [], []
-            for n in ids:
-                key, source = content_hash(str(n)), real[n % len(real)]
-                vector = np.frombuffer(source.vector, "<f4")
-                noisy = (vector + chance.normal(0, 0.3 * vector.std(), len(vector))).astype("<f4")
-                state.last_change += 1
-                items.append({"id": n, "kind": "image", "content_hash": key, "text": str(n)})
-                features.append(
-                    {"content_hash": key, "fingerprint": source.fingerprint, "vector": noisy.data}
-                )
-                changes.append({"item_id": n, "kind": "image", "number": state.last_change})
-            sized = [item | {"width": 1, "height": 1} for item in items]
-            for table, rows in ((Item, sized), (Feature, features), (Change, changes)):
-                session.execute(insert(table), rows)
+        stored = session.scalars(of_photos.where(Item.kind == "image")).all()
+        lacking = wanted - session.scalar(select(func.count(Item.id)))
+    real = np.resize([np.frombuffer(each.vector, "<f4") for each in stored], (lacking, 768))
+    noise = np.random.default_rng(0).normal(0, 0.3 * real.std(), real.shape)
+    add_photos(database, stored[0].fingerprint, real + noise)
 
 
 def time_switch(pascal):

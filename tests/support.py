@@ -17,7 +17,7 @@ from contextlib import contextmanager
 import httpx2
 from PIL import Image, ImageDraw
 
-from tuwen.demo import sample_photo
+from tuwen_models.samples import sample_photo
 
 ADMIN_KEY = "an-admin-key-for-tests"
 TUWEN = (sys.executable, "-m", "tuwen")

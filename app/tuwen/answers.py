@@ -6,20 +6,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 
-from tuwen.catalogue.files import PhotoFiles, Upload
+from tuwen.catalogue.files import PhotoFiles
 from tuwen.catalogue.reading import get_item
 from tuwen.database import Database
 from tuwen.schema import Kind
 from tuwen.versions import Versions
 from tuwen_models.answering import AnyAnswerer, Reply
-from tuwen_models.encoders import Regions
+from tuwen_models.disk import content_hash
+from tuwen_models.encoders import RegionEncoder, Regions
 from tuwen_models.errors import TuwenError, UnavailableError
 
 # With BLIP, a photo's regions take 0.9 MB, and the rest of its shared work 21 to 43 MB.
 PHOTOS_ENCODED = 256
-PHOTOS_SEEN = 4
+PHOTOS_SEEN = 8
 # A waiting question holds a request thread, and searches need those too.
 MAX_WAITING = 16
 
@@ -34,35 +35,50 @@ class Answered:
 
 
 class Answers:
-    """The first question loads the model. Questions take turns, as one fills the cores."""
+    """The first question loads the model."""
 
     def __init__(self, database: Database, files: PhotoFiles, versions: Versions) -> None:
         self._database, self._files, self._versions = database, files, versions
         self._model: AnyAnswerer | None = None
-        self._regions: LRUCache[tuple[str, str], Regions] = LRUCache(PHOTOS_ENCODED)
-        self._seen: LRUCache[tuple[str, str], Any] = LRUCache(PHOTOS_SEEN)
-        self._turn, self._waiting = threading.Lock(), threading.Semaphore(MAX_WAITING)
+        self._choosing, self._waiting = threading.Lock(), threading.Semaphore(MAX_WAITING)
+
+        @cached(
+            LRUCache(PHOTOS_ENCODED),
+            key=lambda images, key, _: (images.fingerprint, key),
+            condition=threading.Condition(),
+        )
+        def regions(images: RegionEncoder, _key: str, read: Callable[[], bytes]) -> Regions:
+            return images.regions(images.decode(read()))
+
+        @cached(
+            LRUCache(PHOTOS_SEEN),
+            key=lambda model, key, _: (model.id, key),
+            condition=threading.Condition(),
+        )
+        def look(model: AnyAnswerer, key: str, read: Callable[[], bytes]) -> Any:
+            return model.look(regions(model.images, key, read))
+
+        self._look = look
 
     def about_upload(self, data: bytes, question: str) -> Answered:
-        upload = Upload(data)
-        return self._answer(upload.hash, lambda: upload, question)
+        return self._answer(content_hash(data), lambda: data, question)
 
     def about_stored_photo(self, image_id: int, question: str) -> Answered:
         with self._database.read() as session:
             key = get_item(session, Kind.IMAGE, image_id).content_hash
-        return self._answer(key, lambda: Upload(self._files.original(key)), question)
+        return self._answer(key, lambda: self._files.original(key), question)
 
-    def _answer(self, key: str, read: Callable[[], Upload], question: str) -> Answered:
+    def _answer(self, key: str, read: Callable[[], bytes], question: str) -> Answered:
         if not self._waiting.acquire(blocking=False):
             raise UnavailableError(
                 "busy", f"{MAX_WAITING} questions are waiting already. Try again in a few seconds."
             )
         try:
-            with self._turn:
+            with self._choosing:
                 model = self._active()
-                warnings = model.review(question)
-                reply = model.ask(self._look(model, key, read), [question])[0]
-                return Answered(reply, model.id, warnings)
+            warnings = model.review(question)
+            reply = model.ask(self._look(model, key, read), [question])[0]
+            return Answered(reply, model.id, warnings)
         finally:
             self._waiting.release()
 
@@ -77,11 +93,3 @@ class Answers:
                     "not_ready", "The model for questions did not load. See the log."
                 ) from None
         return self._model
-
-    def _look(self, model: AnyAnswerer, key: str, read: Callable[[], Upload]) -> Any:
-        encoded, seen = (model.images.fingerprint, key), (model.id, key)
-        if seen not in self._seen:
-            if encoded not in self._regions:
-                self._regions[encoded] = model.images.regions(read().photo.pixels)
-            self._seen[seen] = model.look(self._regions[encoded])
-        return self._seen[seen]

@@ -34,7 +34,8 @@ class Service:
         return Searcher(self.database, self.live.current())
 
     def new_generation(self, model_id: str) -> Generation:
-        return Generation(self.versions.space(model_id), self.database, self.files, self._features)
+        space, snapshots = self.versions.space(model_id), self.settings.snapshots_dir
+        return Generation(space, self.database, self.files, self._features, snapshots)
 
     def _writing_space(self) -> SharedSpace:
         """The model that will search a write next, so that the search need not encode it."""

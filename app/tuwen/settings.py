@@ -36,6 +36,10 @@ class Settings(BaseSettings):
         return self.data_dir / "models"
 
     @property
+    def snapshots_dir(self) -> Path:
+        return self.data_dir / "indexes"
+
+    @property
     def jobs_dir(self) -> Path:
         return self.data_dir / "jobs"
 

@@ -9,8 +9,9 @@ from torch.nn import functional as F
 
 from tuwen_models.answering import RANKED, Answerer, Ranking, Reply, answer_key, answer_numbers
 from tuwen_models.blip import SUMMARY_WIDTH, Blip, Reading
-from tuwen_models.blip_network import WIDTH, Memory
+from tuwen_models.blip_network import Memory
 from tuwen_models.encoders import Regions
+from tuwen_models.transformer import WIDTH
 
 # The head's say falls to nothing between the usual novelty of its own questions and this multiple.
 FADE = 1.5

@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 import torch
@@ -23,11 +23,13 @@ from tuwen_models.answering import (
     answer_key,
     plain_question,
 )
-from tuwen_models.blip_network import PATCH, SIDE, WIDTH, ImageTower, Memory, TextTowers, pretrained
+from tuwen_models.blip_network import PATCH, SIDE, ImageTower, Memory, TextTowers, pretrained
 from tuwen_models.encoders import RegionEncoder, Regions
 from tuwen_models.english import review_english
 from tuwen_models.hub import BLIP
-from tuwen_models.runtime import Runner, best_device, checked_runner, fastest_dtype
+from tuwen_models.runtime import checked_network
+from tuwen_models.scheduling import Batched, in_turn
+from tuwen_models.transformer import WIDTH
 
 MAX_QUESTION_TOKENS = 64
 MAX_ANSWER_TOKENS = 10
@@ -40,6 +42,9 @@ GRID_LAYERS = (8, 9)  # from 0. These follow the question best; earlier ones loo
 # Stored summaries and trained heads depend on this, and on how a question is read.
 SUMMARY = "decoder's first state, encoder's first and mean state, mean state in layer 6"
 SUMMARY_WIDTH = 4 * WIDTH
+QUESTIONS_AT_ONCE = 32
+
+Asked = tuple[Memory, str]
 
 
 class BlipRegions(RegionEncoder):
@@ -67,8 +72,12 @@ class Blip(Answerer[Memory]):
 
     def __init__(self) -> None:
         self.images = BlipRegions()
-        self._runner: Runner | None = None
-        self._lock = threading.RLock()  # One pass already fills the cores.
+        self._loaded: TextTowers | None = None
+        self._loading = threading.Lock()
+        self._readers = {
+            spell: Batched(partial(self._read_loaded, spell), QUESTIONS_AT_ONCE)
+            for spell in (False, True)
+        }
 
     def load(self) -> None:
         super().load()
@@ -82,11 +91,8 @@ class Blip(Answerer[Memory]):
             warnings.append(f"The question was cut: this model reads only its first {read} tokens.")
         return warnings
 
-    @torch.inference_mode()
     def look(self, regions: Regions) -> Memory:
-        with self._lock:
-            encoder = self._towers().encoder
-            return encoder.remember([torch.tensor(regions).to(encoder.LayerNorm.weight)])[0]
+        return in_turn(partial(_look, self._towers(), regions))
 
     def ask(self, seen: Memory, questions: Sequence[str]) -> list[Reply]:
         return [Reply(each.answers, each.attention) for each in self.read(seen, questions)]
@@ -99,29 +105,31 @@ class Blip(Answerer[Memory]):
         """A plain grey photo."""
         return self.look(self.images.regions(Image.new("RGB", (SIDE, SIDE), "grey")))
 
-    @torch.inference_mode()
     def read(self, seen: Memory, questions: Sequence[str], spell: bool = True) -> list[Reading]:
         """Without `spell`, which takes half the time, the readings hold no answers."""
-        with self._lock:
-            return self._read(self._towers(), seen, questions, spell)
+        self._towers()
+        return self._readers[spell]((seen, question) for question in questions)
 
     def tokens(self, answer: str) -> list[int]:
         ids: list[int] = self._tokenizer.encode(answer, add_special_tokens=False).ids
         return ids or [END]
 
-    def _read(
-        self, towers: TextTowers, seen: Memory, questions: Sequence[str], spell: bool
-    ) -> list[Reading]:
+    def _read_loaded(self, spell: bool, asked: list[Asked]) -> list[Reading]:
+        return self._read(self._towers(), spell, asked)
+
+    @torch.inference_mode()
+    def _read(self, towers: TextTowers, spell: bool, asked: list[Asked]) -> list[Reading]:
+        seen, questions = zip(*asked, strict=True)
         ids = [torch.tensor([[START_QUESTION, *self._tokenize(q).ids[1:]]]) for q in questions]
         lengths = [each.shape[1] for each in ids]
-        layers = [states.split(lengths) for states in towers.encoder(ids, [seen] * len(ids))]
+        layers = [states.split(lengths) for states in towers.encoder(ids, seen)]
         memories = towers.decoder.remember(layers[-1])
         states, first = _next_token(towers, [torch.tensor([[START_ANSWER]])] * len(ids), memories)
         spelled = _search(towers, memories, first) if spell else [[]] * len(ids)
         return [
             Reading(
                 self._ranking(spelled[n]),
-                _grids(towers, seen, [layer[n] for layer in layers]),
+                _grids(towers, seen[n], [layer[n] for layer in layers]),
                 _summary(states[n], [layer[n] for layer in layers]),
             )
             for n in range(len(ids))
@@ -138,26 +146,18 @@ class Blip(Answerer[Memory]):
         return sorted(confidences.items(), key=lambda pair: -pair[1])[:RANKED]
 
     def _towers(self) -> TextTowers:
-        with self._lock:
-            if self._runner is None:
-                device = best_device()
-                self._runner = checked_runner(
-                    lambda: pretrained(TextTowers), self._probe, device, fastest_dtype(device)
+        with self._loading:
+            if self._loaded is None:
+                regions = self.images.regions(self.images.samples().check[0])
+
+                def probe(towers: TextTowers) -> NDArray[np.float32]:
+                    asked = [(_look(towers, regions), "what is on the table?")]
+                    return self._read(towers, False, asked)[0].summary.numpy()
+
+                self._loaded, _ = checked_network(
+                    partial(pretrained, TextTowers), lambda own, _: in_turn(partial(probe, own))
                 )
-            assert isinstance(self._runner.network, TextTowers)
-            return self._runner.network
-
-    @torch.inference_mode()
-    def _probe(self, runner: Runner) -> Tensor:
-        towers = runner.network
-        assert isinstance(towers, TextTowers)
-        regions = torch.from_numpy(self._probe_regions).to(runner.device, runner.dtype)
-        seen = towers.encoder.remember([regions])[0]
-        return self._read(towers, seen, ["what color is the shape?"], spell=False)[0].summary
-
-    @cached_property
-    def _probe_regions(self) -> Regions:
-        return self.images.regions(self.images.probe())
+            return self._loaded
 
     def _tokenize(self, question: str) -> Encoding:
         encoding: Encoding = self._tokenizer.encode(f"{plain_question(question)}?")
@@ -175,6 +175,12 @@ class Blip(Answerer[Memory]):
 def pretrained_answerer() -> Blip:
     """One for the process: it takes a gigabyte, and every adapted model is built on it."""
     return Blip()
+
+
+@torch.inference_mode()
+def _look(towers: TextTowers, regions: Regions) -> Memory:
+    encoder = towers.encoder
+    return encoder.remember([torch.tensor(regions).to(encoder.LayerNorm.weight)])[0]
 
 
 def _next_token(

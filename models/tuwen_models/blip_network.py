@@ -4,18 +4,17 @@ transformers projects the photo again for every question and pads a batch. Here 
 and values are made once, and sequences are joined without padding, so none affects another.
 """
 
-import re
 from collections.abc import Sequence
 from typing import TypeVar
 
 import torch
-from safetensors import safe_open
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from tuwen_models.hub import BLIP
+from tuwen_models.transformer import LAYERS, WIDTH, Block, heads
 
-WIDTH, HEADS, LAYERS, TOKENS, POSITIONS = 768, 12, 12, 30524, 512
+TOKENS, POSITIONS = 30524, 512
 SIDE, PATCH = 384, 16
 
 # What a text stack attends to: for each layer, keys and values of shape (1, heads, tokens, 64).
@@ -29,8 +28,6 @@ _STORED_AS = {
     r"^blocks(\.\d+)\.(qkv|projection)": r"vision_model.encoder.layers\1.self_attn.\2",
     r"^blocks": "vision_model.encoder.layers",
     r"^post_layernorm": "vision_model.post_layernorm",
-    r"\.mlp\.0": ".mlp.fc1",
-    r"\.mlp\.2": ".mlp.fc2",
     r"^encoder": "text_encoder",
     r"^decoder": "text_decoder.bert",
     r"(text_encoder|bert)\.(word_embeddings|position_embeddings|LayerNorm)": r"\1.embeddings.\2",
@@ -45,23 +42,12 @@ _STORED_AS = {
 
 
 def pretrained(architecture: type[N]) -> N:
-    with torch.device("meta"):
-        network = architecture()
-    weights = {}
-    with safe_open(BLIP.file("model.safetensors"), "pt") as file:
-        for name in network.state_dict():
-            stored = name
-            for ours, theirs in _STORED_AS.items():
-                stored = re.sub(ours, theirs, stored)
-            weights[name] = file.get_tensor(stored)
-    network.load_state_dict(weights, assign=True)
-    return network
+    return BLIP.network(architecture, _STORED_AS)
 
 
-def output_layer() -> tuple[Tensor, Tensor]:
+def output_layer() -> list[Tensor]:
     """For each token, the weights and the bias that give its logit from the decoder's state."""
-    with safe_open(BLIP.file("model.safetensors"), "pt") as file:
-        return file.get_tensor(f"{_OUTPUT}.decoder.weight"), file.get_tensor(f"{_OUTPUT}.bias")
+    return BLIP.tensors(f"{_OUTPUT}.decoder.weight", f"{_OUTPUT}.bias")
 
 
 class ImageTower(nn.Module):
@@ -72,7 +58,7 @@ class ImageTower(nn.Module):
         self.class_embedding = nn.Parameter(torch.empty(1, 1, WIDTH))
         self.position_embedding = nn.Parameter(torch.empty(1, 1 + (SIDE // PATCH) ** 2, WIDTH))
         self.patch_embedding = nn.Conv2d(3, WIDTH, PATCH, stride=PATCH)
-        self.blocks = nn.Sequential(*(_ImageBlock() for _ in range(LAYERS)))
+        self.blocks = nn.Sequential(*(Block("none", eps=1e-5) for _ in range(LAYERS)))
         self.post_layernorm = nn.LayerNorm(WIDTH)
 
     def forward(self, pixels: Tensor) -> Tensor:
@@ -132,27 +118,10 @@ class TextStack(nn.Module):
         length of its value (Kobayashi et al. 2020).
         """
         keys, values = (part.float() for part in memory[layer])
-        queries = _heads(self._blocks[layer].crossattention.query(asking)[None])
+        queries = heads(self._blocks[layer].crossattention.query(asking)[None])
         weights = (queries.float() @ keys.mT / queries.shape[-1] ** 0.5).softmax(-1)
         taken: Tensor = (weights.mean(2) * values.norm(dim=-1)).mean((0, 1))
         return taken
-
-
-class _ImageBlock(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.layer_norm1, self.layer_norm2 = nn.LayerNorm(WIDTH), nn.LayerNorm(WIDTH)
-        self.qkv, self.projection = nn.Linear(WIDTH, 3 * WIDTH), nn.Linear(WIDTH, WIDTH)
-        self.mlp = nn.Sequential(
-            nn.Linear(WIDTH, 4 * WIDTH), nn.GELU(), nn.Linear(4 * WIDTH, WIDTH)
-        )
-
-    def forward(self, states: Tensor) -> Tensor:
-        queries, keys, values = map(_heads, self.qkv(self.layer_norm1(states)).chunk(3, -1))
-        mixed = F.scaled_dot_product_attention(queries, keys, values)
-        states = states + self.projection(mixed.transpose(1, 2).flatten(2))
-        output: Tensor = states + self.mlp(self.layer_norm2(states))
-        return output
 
 
 class _TextBlock(nn.Module):
@@ -203,11 +172,6 @@ def _text_norm() -> nn.LayerNorm:
     return nn.LayerNorm(WIDTH, eps=1e-12)
 
 
-def _heads(states: Tensor) -> Tensor:
-    """Sequences, tokens, width → sequences, heads, tokens, 64."""
-    return states.view(*states.shape[:2], HEADS, -1).transpose(1, 2)
-
-
 def _apart(joined: Tensor, shapes: list[tuple[int, int]]) -> list[Tensor]:
     parts = joined.split([count * length for count, length in shapes])
-    return [_heads(part.view(*shape, WIDTH)) for part, shape in zip(parts, shapes, strict=True)]
+    return [heads(part.view(*shape, WIDTH)) for part, shape in zip(parts, shapes, strict=True)]

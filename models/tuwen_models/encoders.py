@@ -10,13 +10,17 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 
 from tuwen_models.disk import content_hash
 from tuwen_models.errors import InputError
 from tuwen_models.hub import Pretrained
-from tuwen_models.images import DECODER_VERSION
-from tuwen_models.runtime import Runner, best_device, checked_runner, fastest_dtype
+from tuwen_models.images import DECODER_VERSION, WORKING_SIDE, decode
+from tuwen_models.runners import GPU_BATCH, Runner, fastest_runner
+from tuwen_models.runtime import best_device
+from tuwen_models.samples import Samples, photo_samples, text_samples
+from tuwen_models.scheduling import Batched, ahead
+
+CPU_IN_FLIGHT = 8  # inputs being read or encoded, so that the next batch is always ready
 
 Vectors = NDArray[np.float32]
 Regions = NDArray[np.float16]  # cells, width. They are large, so they are kept in half precision.
@@ -31,15 +35,11 @@ def fingerprint(identity: str) -> str:
 class Encoder(ABC, Generic[T]):
     """A frozen network from a photo or a text to a feature vector. Safe to share among threads."""
 
-    batch_size: int
-
-    def __init__(self, identity: str, dtype: torch.dtype | None = None) -> None:
+    def __init__(self, identity: str) -> None:
         """`identity` holds all that a feature depends on: weights' checksum and preprocessing."""
         self.identity, self.fingerprint = identity, fingerprint(identity)
-        self._dtype = dtype
-        self._runner: Runner | None = None
-        # One forward pass already fills the cores, so passes take turns.
-        self._lock = threading.RLock()
+        self._loaded: tuple[Runner, Batched[Tensor, Vectors]] | None = None
+        self._loading = threading.Lock()
 
     @abstractmethod
     def build(self) -> nn.Module:
@@ -50,47 +50,54 @@ class Encoder(ABC, Generic[T]):
         """One input, without a batch dimension."""
 
     @abstractmethod
-    def probe(self) -> T:
-        """An input on which to compare precisions."""
+    def samples(self) -> Samples[T]: ...
 
     def load(self) -> Runner:
-        with self._lock:
-            if self._runner is None:
-                device = best_device()
-                dtype = self._dtype or fastest_dtype(device)
-                probe = self.prepare(self.probe())[None]
-                self._runner = checked_runner(self.build, lambda run: run(probe), device, dtype)
-            return self._runner
+        return self._load()[0]
 
-    def encode(self, items: Sequence[T]) -> Vectors:
-        return self._run([self.prepare(item) for item in items])
+    def encode(self, items: Sequence[T], bulk: bool = False) -> Vectors:
+        """Queries go ahead of `bulk` work, and of `encode_each`."""
+        return np.stack(self._load()[1]([self.prepare(item) for item in items], bulk))
 
     def encode_each(
         self,
         keys: Sequence[str],
         read: Callable[[str], T],
         failed: Callable[[str, Exception], None],
-    ) -> Iterator[Features]:
-        """Features, a batch at a time. Each keeps its key, so a bad item shifts no other."""
-        for start in range(0, len(keys), self.batch_size):
-            batch = {}
-            for key in keys[start : start + self.batch_size]:
-                try:
-                    batch[key] = self.prepare(read(key))
-                except (InputError, OSError) as error:
-                    failed(key, error)
-            if batch:
-                yield dict(zip(batch, self._run(list(batch.values())), strict=True))
+    ) -> Iterator[tuple[str, Vectors]]:
+        """Each feature keeps its key, so a bad item shifts no other. Threads call `read`."""
 
-    def _run(self, inputs: list[Tensor]) -> Vectors:
-        with self._lock:
-            return self.load()(pad_sequence(inputs, batch_first=True)).numpy()
+        def encoded(key: str) -> Vectors | Exception:
+            try:
+                prepared = self.prepare(read(key))
+            except (InputError, OSError) as error:
+                return error
+            return self._load()[1]([prepared], bulk=True)[0]
+
+        in_flight = GPU_BATCH if best_device().type == "cuda" else CPU_IN_FLIGHT
+        for key, result in zip(keys, ahead(encoded, keys, in_flight), strict=True):
+            if isinstance(result, Exception):
+                failed(key, result)
+            else:
+                yield key, result
+
+    def _runner(self) -> Runner:
+        samples = self.samples()
+        check = [self.prepare(item) for item in samples.check]
+        prepared = Samples(map(self.prepare, samples.calibration), check)
+        return fastest_runner(self.identity, self.build, prepared)
+
+    def _load(self) -> tuple[Runner, Batched[Tensor, Vectors]]:
+        with self._loading:
+            if self._loaded is None:
+                runner = self._runner()
+                self._loaded = runner, Batched(runner, runner.batch_size)
+            return self._loaded
 
 
 class ImageEncoder(Encoder[Image.Image]):
     """Sees the whole photo, squeezed to a square."""
 
-    batch_size = 8
     weights: Pretrained
     side: int
     mean: tuple[float, float, float]
@@ -103,22 +110,28 @@ class ImageEncoder(Encoder[Image.Image]):
         preprocessing = f"decoder {DECODER_VERSION} {resized} {self.mean} {self.std}"
         super().__init__(f"{self.weights.sha256} {preprocessing} {self.view}")
 
-    def prepare(self, item: Image.Image) -> Tensor:
-        resized = item.resize((self.side, self.side), self.resampling)
-        mean, std = np.array([self.mean, self.std], np.float32)
-        pixels = (np.asarray(resized, np.float32) / 255 - mean) / std
-        return torch.from_numpy(pixels).permute(2, 0, 1)
+    @property
+    def working_side(self) -> int:
+        return max(self.side * 3 // 2, WORKING_SIDE)
 
-    def probe(self) -> Image.Image:
-        fractal = Image.effect_mandelbrot((256, 256), (-2, -1.5, 1, 1.5), 40)
-        return Image.merge("RGB", (fractal, Image.linear_gradient("L"), Image.radial_gradient("L")))
+    def decode(self, data: bytes) -> Image.Image:
+        """No larger than this network needs."""
+        return decode(data, self.working_side).pixels
+
+    def prepare(self, item: Image.Image) -> Tensor:
+        resized = np.asarray(item.resize((self.side, self.side), self.resampling))
+        mean, std = np.array([self.mean, self.std], np.float32)[..., None, None]
+        pixels = resized.transpose(2, 0, 1).astype(np.float32, order="C")
+        return torch.from_numpy((pixels - 255 * mean) / (255 * std))
+
+    def samples(self) -> Samples[Image.Image]:
+        return photo_samples()
 
 
 class RegionEncoder(ImageEncoder):
     """Gives a vector for each cell of a square grid over the photo, row by row."""
 
     def regions(self, photo: Image.Image) -> Regions:
-        """One photo fills the cores, and alone its features depend on no other photo."""
         regions: Regions = self.encode([photo])[0].astype(np.float16)
         return regions
 
@@ -126,12 +139,11 @@ class RegionEncoder(ImageEncoder):
 class TextEncoder(Encoder[str]):
     """Gives NaN for a text of which it can read nothing, so that it matches nothing."""
 
-    batch_size = 32
     costly = True  # whether features are worth a file each
 
     @abstractmethod
     def review(self, text: str) -> list[str]:
         """Warnings about what is lost of `text`. Raises InputError if all of it is."""
 
-    def probe(self) -> str:
-        return "two children walk a brown dog along the beach at sunset"
+    def samples(self) -> Samples[str]:
+        return text_samples()

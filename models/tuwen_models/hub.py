@@ -1,11 +1,19 @@
 """Pretrained weights, pinned to one commit so that stored features stay valid."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
+import torch
 from huggingface_hub import hf_hub_download
+from safetensors import safe_open
+from torch import Tensor, nn
 
 from tuwen_models.errors import UnavailableError
+
+N = TypeVar("N", bound=nn.Module)
 
 
 @dataclass(frozen=True)
@@ -25,6 +33,28 @@ class Pretrained:
                 f"({type(error).__name__}). Check the network and the free disk space, or point "
                 "HF_HOME at a cache that holds the model.",
             ) from error
+
+    def tensors(self, *names: str) -> list[Tensor]:
+        """Mapped from the file, so only what is read takes memory."""
+        with safe_open(self.file("model.safetensors"), "pt") as file:
+            return [file.get_tensor(name) for name in names]
+
+    def network(self, architecture: type[N], stored_as: Mapping[str, str]) -> N:
+        """`stored_as` turns our names into the file's, one pattern after another. `[qkv]` in the
+        result joins three tensors."""
+        with torch.device("meta"):
+            network = architecture()
+        weights = {}
+        with safe_open(self.file("model.safetensors"), "pt") as file:
+            for name, empty in network.state_dict().items():
+                stored = name
+                for ours, theirs in stored_as.items():
+                    stored = re.sub(ours, theirs, stored)
+                names = dict.fromkeys(stored.replace("[qkv]", part) for part in "qkv")
+                first, *others = map(file.get_tensor, names)
+                weights[name] = (torch.cat([first, *others]) if others else first).view(empty.shape)
+        network.load_state_dict(weights, assign=True)
+        return network
 
 
 SIGLIP2 = Pretrained(

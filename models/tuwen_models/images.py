@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -14,9 +15,10 @@ from tuwen_models.errors import InputError, TooLargeError
 
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "HEIF")
 MAX_PIXELS = 120_000_000
-# Twice the largest network input, so that shrinking while decoding costs no visible detail.
-WORKING_SIDE = 896
-# Part of every image fingerprint: raise it when a file would decode to other pixels.
+# Half as much again as the smallest network's input, so that shrinking costs no visible detail.
+WORKING_SIDE = 336
+THUMBNAIL_SIDE = 400  # the longer one
+# Part of every image fingerprint: raise it when a file would decode to another picture.
 DECODER_VERSION = 1
 
 _UPRIGHT = {
@@ -93,6 +95,7 @@ def _decode(data: bytes, side: int) -> Photo:
     width, height = image.size
     if width * height > MAX_PIXELS:
         raise Image.DecompressionBombError
+    side = max(side, math.ceil(THUMBNAIL_SIDE * min(width, height) / max(width, height)))
     image.draft(None, (side, side))
     image.load()
     # Read after loading: formats that turn their own pixels have dropped the tag by then.

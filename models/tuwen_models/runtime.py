@@ -1,14 +1,17 @@
-"""Where a network runs, and in what precision."""
+"""Where a PyTorch network runs, and in what precision."""
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import TypeVar
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
-MIN_COSINE_TO_FP32 = 0.995
+MIN_HALF_COSINE = 0.995
 
+N = TypeVar("N", bound=nn.Module)
 log = logging.getLogger(__name__)
 
 
@@ -16,57 +19,44 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def fastest_dtype(device: torch.device) -> torch.dtype:
-    """bf16 where the hardware computes in it. Emulated, it is slower than fp32."""
+def _has_bf16(device: torch.device) -> bool:
+    """Whether the hardware computes in it. Emulated, it is slower than fp32."""
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        flags = torch.cpu.get_capabilities()
-        native = bool(flags.get("avx512_bf16") or flags.get("amx_bf16"))
-    return torch.bfloat16 if native else torch.float32
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    flags = torch.cpu.get_capabilities()
+    return bool(flags.get("avx512_bf16") or flags.get("amx_bf16"))
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
     """For training: products in bf16 where that is faster, with the weights kept in fp32."""
-    fast = fastest_dtype(device) == torch.bfloat16
+    fast = _has_bf16(device)
     return torch.autocast(device.type, torch.bfloat16 if fast else None, enabled=fast)
 
 
-@dataclass(frozen=True)
-class Runner:
-    """A frozen network that takes and gives fp32 on the CPU, whatever it computes in."""
+def checked_network(
+    build: Callable[[], N], probe: Callable[[N, torch.dtype], NDArray[np.float32]]
+) -> tuple[N, torch.dtype]:
+    """In half precision, if that is faster and `probe` then gives what it does in fp32."""
+    device = best_device()
+    network = build().eval().to(device)
+    # fp16 is the more exact, and bf16 has room for larger values.
+    halves = [torch.float16] * (device.type == "cuda") + [torch.bfloat16] * _has_bf16(device)
+    expected = probe(network, torch.float32) if halves else np.empty(0, np.float32)
+    for dtype in halves:
+        network.to(dtype)
+        if device.type == "cpu":
+            _pack_linear_layers(network)
+        if (cosine := agreement(probe(network, dtype), expected)) >= MIN_HALF_COSINE:
+            return network, dtype
+        log.warning("%s gave a cosine of %.3f to fp32 here, so it is not used", dtype, cosine)
+        network = build().eval().to(device)
+    return network, torch.float32
 
-    network: nn.Module
-    device: torch.device
-    dtype: torch.dtype
 
-    @torch.inference_mode()
-    def __call__(self, batch: Tensor) -> Tensor:
-        dtype = self.dtype if batch.is_floating_point() else batch.dtype
-        output: Tensor = self.network(batch.to(self.device, dtype))
-        return output.float().cpu()
-
-
-def checked_runner(
-    build: Callable[[], nn.Module],
-    probe: Callable[[Runner], Tensor],
-    device: torch.device,
-    dtype: torch.dtype,
-) -> Runner:
-    """Run in `dtype` only if `probe` then gives what it does in fp32: both share a fingerprint."""
-    exact = Runner(build().eval().to(device), device, torch.float32)
-    if dtype == torch.float32:
-        return exact
-    expected = probe(exact)
-    fast = Runner(exact.network.to(dtype), device, dtype)
-    if device.type == "cpu" and dtype == fastest_dtype(device):
-        _pack_linear_layers(fast.network)
-    # The median, because a ViT uses a few cells as scratch space, and any rounding moves those.
-    cosine = torch.cosine_similarity(probe(fast), expected, dim=-1).median().item()
-    if cosine >= MIN_COSINE_TO_FP32:
-        return fast
-    log.warning("%s gave a cosine of %.3f to fp32 on this machine; using fp32", dtype, cosine)
-    return checked_runner(build, probe, device, torch.float32)
+def agreement(given: NDArray[np.float32], expected: NDArray[np.float32]) -> float:
+    """The median cosine: a ViT uses a few cells as scratch space, and any rounding moves those."""
+    cosines = torch.cosine_similarity(torch.from_numpy(given), torch.from_numpy(expected), dim=-1)
+    return cosines.median().item()
 
 
 class _PackedLinear(nn.Module):

@@ -30,8 +30,8 @@ class Scoring:
         """The last has no floor. `same_kind` is for photos that look for photos."""
         return [Probe(queries, np.zeros(len(queries), np.float32))]
 
-    def scores(self, queries: Vectors, gallery: Vectors) -> Vectors:
-        *floored, last = self.probes(queries)
+    def scores(self, queries: Vectors, gallery: Vectors, same_kind: bool = False) -> Vectors:
+        *floored, last = self.probes(queries, same_kind)
         best = last.vectors @ gallery.T + last.offsets[:, None]
         for probe in floored:
             offers = probe.vectors @ gallery.T + probe.offsets[:, None]

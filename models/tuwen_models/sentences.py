@@ -5,6 +5,8 @@ from torch import Tensor, nn
 
 from tuwen_models.common_space import SentenceCNN
 from tuwen_models.encoders import TextEncoder
+from tuwen_models.runners import Runner, TorchRunner
+from tuwen_models.runtime import best_device
 from tuwen_models.words import PADDING, Vocabulary
 
 
@@ -12,7 +14,7 @@ class SentenceTexts(TextEncoder):
     costly = False
 
     def __init__(self, identity: str, vocabulary: Vocabulary, network: SentenceCNN) -> None:
-        super().__init__(identity, torch.float32)
+        super().__init__(identity)
         self._vocabulary, self._network = vocabulary, network
 
     def build(self) -> nn.Module:
@@ -20,6 +22,9 @@ class SentenceTexts(TextEncoder):
 
     def prepare(self, item: str) -> Tensor:
         return self._vocabulary.ids(item)
+
+    def _runner(self) -> Runner:
+        return TorchRunner(self.build().eval().to(best_device()), cpu_batch=64)
 
     def review(self, text: str) -> list[str]:
         return self._vocabulary.review(text, "captions", "pretrained")

@@ -12,7 +12,8 @@ from tuwen_models.common_space import CommonSpaceNet, CommonSpaceShape
 from tuwen_models.encoders import ImageEncoder, TextEncoder, Vectors
 from tuwen_models.scoring import COSINE, Scoring
 from tuwen_models.sentences import SentenceTexts
-from tuwen_models.siglip import WIDTH, SiglipImages, SiglipTexts
+from tuwen_models.siglip import SiglipImages, SiglipTexts
+from tuwen_models.transformer import WIDTH
 from tuwen_models.tuned import TunedNet, TunedShape
 from tuwen_models.vgg import VggImages
 from tuwen_models.words import Vocabulary

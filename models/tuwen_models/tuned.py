@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from tuwen_models.scoring import COSINE, LabelAware, Scoring
-from tuwen_models.siglip import WIDTH
+from tuwen_models.transformer import WIDTH
 
 INPUT_NORM = 16.0
 CORRECTION_GAIN = 0.025

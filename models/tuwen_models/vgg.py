@@ -1,6 +1,5 @@
 """VGG-16 (Simonyan and Zisserman 2015), as a backbone for whole photos and for their regions."""
 
-import safetensors.torch
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -21,7 +20,6 @@ class VggImages(ImageEncoder):
     side = 416
     mean, std = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
     view = f"whole at {TRAINED_SIDE}, plus the maximum over 16 windows"
-    batch_size = 4
 
     def build(self) -> nn.Module:
         return _pretrained(VggFeatures)
@@ -77,12 +75,7 @@ class VggFeatures(VggCells):
 
 
 def _pretrained(architecture: type[VggCells]) -> VggCells:
-    with torch.device("meta"):
-        network = architecture()
     # timm stores the dense layers as convolutions, under `pre_logits`.
-    stored = safetensors.torch.load_file(VGG16.file("model.safetensors"))
-    stored = {name.removeprefix("pre_logits."): tensor for name, tensor in stored.items()}
-    weights = {name: stored[name].view(t.shape) for name, t in network.state_dict().items()}
-    network.load_state_dict(weights, assign=True)
+    network = VGG16.network(architecture, {"^fc": "pre_logits.fc"})
     network.features.to(memory_format=torch.channels_last)
     return network

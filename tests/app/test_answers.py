@@ -9,10 +9,10 @@ from PIL import ExifTags, Image
 from tests.scenes import by_quarter, questions, scene
 from tests.support import bearer, encoded, sample, shape
 from tuwen.answers import MAX_WAITING
-from tuwen.demo import sample_photo
 from tuwen.jobs.switching import activate
 from tuwen.scopes import Scope
 from tuwen_models.blip import pretrained_answerer
+from tuwen_models.samples import sample_photo
 
 CAT = sample_photo().name
 

@@ -11,9 +11,16 @@ METADATA = {
 }
 
 
+def searched(client, photo, wanted):
+    form = {"filter": json.dumps(wanted), "k": 10}
+    found = client.post("/v1/search/captions", files={"image": photo}, data=form).json()
+    return sorted(hit["text"] for hit in found["results"])
+
+
 def test_each_operator_selects_what_it_says(client):
     items = [{"text": text, "metadata": metadata} for text, metadata in METADATA.items()]
     client.post("/v1/captions/batch", json={"items": items})
+    photo = shape("circle")
     for wanted, expected in [
         ({"brand": "acme"}, "a"),
         ({"brand": "O'Neil; --"}, "b"),
@@ -30,6 +37,7 @@ def test_each_operator_selects_what_it_says(client):
     ]:
         found = client.get("/v1/captions", params={"filter": json.dumps(wanted)}).json()
         assert "".join(item["text"] for item in found["items"]) == expected, wanted
+        assert searched(client, photo, wanted) == sorted(expected), wanted
 
 
 def test_a_caption_has_its_photos_fields_unless_it_has_its_own(client):
@@ -40,6 +48,7 @@ def test_a_caption_has_its_photos_fields_unless_it_has_its_own(client):
     for language, expected in (("en", "inherits"), ("de", "own")):
         found = client.get("/v1/captions", params={"filter": json.dumps({"language": language})})
         assert [item["text"] for item in found.json()["items"]] == [expected]
+        assert searched(client, shape("circle"), {"language": language}) == [expected]
 
 
 @pytest.mark.parametrize("wanted", ["[]", '{"a": {"like": 1}}', '{"a": null}', '{"a": {"in": 1}}'])

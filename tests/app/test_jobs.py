@@ -1,22 +1,19 @@
 import shutil
 import threading
 
-from sqlalchemy import delete
-
 from tests.admin import activate, retrain, search
 from tests.support import SHAPES, bearer, shape, zipped
 from tuwen.jobs.records import MAX_IN_LANE
 from tuwen.jobs.running import run_job
-from tuwen.schema import Change
 from tuwen.scopes import Scope
 from tuwen.search.generation import Generation
 
 
-def test_a_generation_that_lacks_an_item_does_not_go_live(client, service, fill, work, coded):
+def test_a_generation_that_lacks_an_item_does_not_go_live(client, fill, work, coded, monkeypatch):
     fill(coded)
     model = work(retrain(client, activate="never"))["result"]["model"]
-    with service.database.write() as session:
-        session.execute(delete(Change).filter_by(item_id=1))
+    lacking = Generation._reconcile
+    monkeypatch.setattr(Generation, "_reconcile", lambda *given: lacking(*given)[1:])
     assert "lacks 1 of 36 images" in work(activate(client, model), "failed")["error"]["detail"]
     assert search(client, "zorv")["model"] == "pretrained"
 

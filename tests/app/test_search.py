@@ -145,3 +145,14 @@ def test_bad_searches_get_a_problem_that_names_the_cause(client):
         assert (response.status_code, problem["status"], problem["code"]) == (status, status, code)
         assert cause in problem["detail"]
         assert response.headers["content-type"] == "application/problem+json"
+
+
+def test_a_repeated_query_is_not_encoded_again(client, ids, pretrained, monkeypatch):
+    def both():
+        by_photo = client.post("/v1/search/captions", files=sample("coffee.png")).json()
+        return names(search(client, "a cat")), by_photo
+
+    first = both()
+    for encoder in (pretrained.images, pretrained.texts):
+        monkeypatch.setattr(encoder, "encode", None)
+    assert both() == first

@@ -4,10 +4,12 @@ import torch
 import transformers
 from PIL import Image
 
-from tuwen.demo import sample_photo
+from tests.support import encoded
 from tuwen_models.errors import UnavailableError
 from tuwen_models.hub import SIGLIP2, Pretrained
-from tuwen_models.runtime import checked_runner
+from tuwen_models.runners import TorchRunner
+from tuwen_models.runtime import best_device
+from tuwen_models.samples import sample_photo
 from tuwen_models.scoring import unit_length
 
 TEXTS = ["A Tabby CAT looks at the camera", "一杯咖啡", "rocket"]
@@ -34,8 +36,20 @@ def test_siglip_agrees_with_plain_transformers(pretrained, photos):
     )
     with torch.inference_mode():
         expected = model(**inputs)
-    assert cosines(pretrained.images.encode(photos), expected.image_embeds).min() > 0.995
-    assert cosines(pretrained.texts.encode(TEXTS), expected.text_embeds).min() > 0.995
+    for encoder, items, vectors in (
+        (pretrained.images, photos, expected.image_embeds),
+        (pretrained.texts, TEXTS, expected.text_embeds),
+    ):
+        in_fp32 = TorchRunner(encoder.build().to(best_device()))([*map(encoder.prepare, items)])
+        assert cosines(in_fp32, vectors).min() > 0.9999
+        assert cosines(encoder.encode(items), vectors).min() > 0.985
+
+
+def test_a_large_photo_decoded_small_keeps_its_features(pretrained, photos):
+    large, encoder = photos[1].resize((4000, 3000)), pretrained.images
+    small = encoder.decode(encoded(large, "JPEG", quality=95))
+    assert small.size == (500, 375)
+    assert cosines(encoder.encode([small]), encoder.encode([large])).min() > 0.985
 
 
 def test_a_vector_does_not_depend_on_its_batch(pretrained, photos):
@@ -47,23 +61,10 @@ def test_a_vector_does_not_depend_on_its_batch(pretrained, photos):
 
 def test_long_text_keeps_its_end_token_and_is_reported(pretrained):
     texts, long = pretrained.texts, "a dog runs " * 50
-    short = texts.prepare("a dog")
-    assert texts.prepare(long)[-1] == short[short != 0][-1]
+    short = [token for token in texts.tokenize("a dog").ids if token]
+    assert texts.tokenize(long).ids[-1] == short[-1]
     assert "cut" in texts.review(long)[0]
     assert texts.review("a dog") == []
-
-
-def test_a_precision_that_disagrees_with_fp32_is_not_used():
-    class Cancelling(torch.nn.Module):
-        def forward(self, x):
-            return (x + 4096) - 4096 + 0.01
-
-    def probe(run):
-        return run(torch.linspace(-1, 1, 16)[None])
-
-    cpu = torch.device("cpu")
-    assert checked_runner(Cancelling, probe, cpu, torch.bfloat16).dtype == torch.float32
-    assert checked_runner(torch.nn.Tanh, probe, cpu, torch.bfloat16).dtype == torch.bfloat16
 
 
 def test_a_failed_download_names_the_model_and_the_fix(monkeypatch):
@@ -75,7 +76,7 @@ def test_a_failed_download_names_the_model_and_the_fix(monkeypatch):
 @pytest.mark.cuda
 def test_the_gpu_agrees_with_the_cpu(pretrained, photos):
     encoder = pretrained.images
-    assert encoder.load().device.type == "cuda"
+    assert encoder.load().precision == "float16"
     with torch.inference_mode():
         expected = encoder.build().eval()(torch.stack([encoder.prepare(p) for p in photos]))
     assert cosines(encoder.encode(photos), expected).min() > 0.995

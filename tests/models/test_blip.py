@@ -4,12 +4,12 @@ import torch
 import transformers
 
 from tests.scenes import by_quarter, questions, scene
-from tuwen.demo import sample_photo
 from tuwen_models.answering import plain_question
 from tuwen_models.blip import END, START_ANSWER, START_QUESTION, SURE, pretrained_answerer
 from tuwen_models.errors import InputError
 from tuwen_models.hub import BLIP
 from tuwen_models.images import decode
+from tuwen_models.samples import sample_photo
 
 QUESTIONS = ["what animal is this?", "what color are its eyes?", "what is the cat looking at?"]
 

@@ -6,9 +6,9 @@ import pytest
 from PIL import ExifTags, Image, ImageOps
 
 from tests.support import encoded
-from tuwen.demo import sample_photo
 from tuwen_models.errors import InputError, TooLargeError
 from tuwen_models.images import decode, to_jpeg
+from tuwen_models.samples import sample_photo
 
 
 @pytest.fixture(scope="module")

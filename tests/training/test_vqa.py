@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 
 from tests.scenes import PART_NUMBERS, by_quarter, questions, scene
 from tests.support import shape, write_table
-from tuwen.demo import sample_photo
 from tuwen_models.blip import pretrained_answerer
 from tuwen_models.bundle import Bundle, read_bundle
 from tuwen_models.disk import content_hash
 from tuwen_models.errors import InputError
 from tuwen_models.images import decode
+from tuwen_models.samples import sample_photo
 from tuwen_models.trained import trained_answerer
 from tuwen_training.datasets import Question
 from tuwen_training.features import Sample

@@ -1,19 +1,20 @@
 """Backbone features of a data set, computed once and kept on disk."""
 
-import io
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
-from tuwen_models.disk import content_hash, write_atomically
-from tuwen_models.encoders import Encoder, Features, ImageEncoder, Regions, TextEncoder, Vectors
+from tuwen_models.disk import content_hash, write_array
+from tuwen_models.encoders import Encoder, Features, ImageEncoder, TextEncoder, Vectors
 from tuwen_models.errors import InputError
-from tuwen_models.images import decode
 from tuwen_training.datasets import Entry, Question, Split
 from tuwen_training.progress import Reporter
+
+STORED_AT_ONCE = 8
 
 T = TypeVar("T")
 
@@ -81,7 +82,7 @@ class FeatureCache:
         found = self._fill(
             encoder,
             list(by_hash),
-            lambda key: decode(by_hash[key].entry.read()).pixels,
+            lambda key: encoder.decode(by_hash[key].entry.read()),
             lambda key: by_hash[key].entry.where,
             reporter,
             "Encoding photos",
@@ -90,12 +91,7 @@ class FeatureCache:
 
     def of_texts(self, encoder: TextEncoder, texts: list[str], reporter: Reporter) -> Vectors:
         if not encoder.costly:
-            return np.concatenate(
-                [
-                    encoder.encode(texts[start : start + encoder.batch_size])
-                    for start in range(0, len(texts), encoder.batch_size)
-                ]
-            )
+            return encoder.encode(texts)
         by_hash = {content_hash(text): text for text in texts}
         read = by_hash.__getitem__
         found = self._fill(encoder, list(by_hash), read, read, reporter, "Encoding captions")
@@ -120,7 +116,8 @@ class FeatureCache:
 
         encoder.load()  # A download has its own bar.
         with reporter.bar(title, len(keys), done=len(found)) as advance:
-            for batch in encoder.encode_each(missing, read, failed):
+            encoded = encoder.encode_each(missing, read, failed)
+            while batch := dict(islice(encoded, STORED_AT_ONCE)):
                 self.put(encoder.fingerprint, batch)
                 found |= batch
                 advance(len(batch), "")
@@ -129,9 +126,3 @@ class FeatureCache:
 
 def array_path(folder: Path, fingerprint: str, key: str) -> Path:
     return folder / fingerprint / key[:2] / f"{key}.npy"
-
-
-def write_array(path: Path, array: Vectors | Regions) -> None:
-    buffer = io.BytesIO()
-    np.save(buffer, array)
-    write_atomically(path, buffer.getvalue())

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tuwen_models.disk import write_array
 from tuwen_models.encoders import RegionEncoder, Regions
 from tuwen_models.errors import InputError, UnavailableError
-from tuwen_models.images import decode
-from tuwen_training.features import Sample, array_path, write_array
+from tuwen_training.features import Sample, array_path
 from tuwen_training.progress import Reporter
 
 
@@ -30,24 +30,26 @@ class RegionCache:
     ) -> list[Sample]:
         """Store what is missing, and return the samples whose photos could be read."""
         paths = {sample.hash: self._path(encoder, sample.hash) for sample in samples}
-        missing = []
+        missing = {}
         for sample in samples:
             try:
                 os.utime(paths[sample.hash])  # Marks it as used.
             except FileNotFoundError:
-                missing.append(sample)
+                missing[sample.hash] = sample.entry
         if missing:
-            size = encoder.regions(encoder.probe()).nbytes  # A download has its own bar.
+            size = encoder.regions(encoder.samples().check[0]).nbytes  # A download has its own bar.
             self._make_room(size * len(missing), keep=set(paths.values()))
+
+        def failed(key: str, error: Exception) -> None:
+            reporter.note(f"Left out {missing[key].where}: {error}")
+            del paths[key]
+
+        encoded = encoder.encode_each(
+            list(missing), lambda key: encoder.decode(missing[key].read()), failed
+        )
         with reporter.bar("Encoding photos", len(samples), len(samples) - len(missing)) as advance:
-            for sample in missing:
-                try:
-                    photo = decode(sample.entry.read()).pixels
-                except InputError as error:
-                    reporter.note(f"Left out {sample.entry.where}: {error}")
-                    del paths[sample.hash]
-                else:
-                    write_array(paths[sample.hash], encoder.regions(photo))
+            for key, regions in encoded:
+                write_array(paths[key], regions.astype(np.float16))
                 advance(1, "")
         return [sample for sample in samples if sample.hash in paths]
 

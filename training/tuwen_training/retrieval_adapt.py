@@ -10,8 +10,8 @@ from torch.nn import functional as F
 from tuwen_models.bundle import Bundle
 from tuwen_models.errors import InputError
 from tuwen_models.runtime import best_device
-from tuwen_models.siglip import WIDTH
 from tuwen_models.spaces import pretrained_space
+from tuwen_models.transformer import WIDTH
 from tuwen_models.tuned import INPUT_NORM, LabelSpace, TunedNet, TunedShape, centred
 from tuwen_models.words import plain_text
 from tuwen_training.datasets import Dataset

@@ -5,7 +5,7 @@ import torch
 from numpy.typing import NDArray
 
 from tuwen_models.scoring import COSINE, Scoring
-from tuwen_models.siglip import WIDTH
+from tuwen_models.transformer import WIDTH
 from tuwen_models.tuned import TunedNet, centred
 from tuwen_training.evaluation import Embedded, class_precisions, mean_of, pair_ranks, reciprocal
 from tuwen_training.pairs import Pairs

@@ -59,8 +59,7 @@ class FeatureStore(FeatureCache):
         stored = self._stored(encoder.fingerprint, wanted)
         missing = [key for key in wanted if key not in stored]
         new = super().get(encoder.fingerprint, missing)
-        for batch in encoder.encode_each([key for key in missing if key not in new], read, failed):
-            new |= batch
+        new.update(encoder.encode_each([key for key in missing if key not in new], read, failed))
         return stored | new, {encoder.fingerprint: new} if new else {}
 
     def _stored(self, fingerprint: str, keys: list[str]) -> Features:

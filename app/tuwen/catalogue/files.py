@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from tuwen_models.disk import content_hash, write_atomically
-from tuwen_models.errors import NotFoundError
-from tuwen_models.images import Photo, decode, to_jpeg
+from PIL import Image
 
-THUMBNAIL_SIDE = 400
+from tuwen_models.disk import content_hash, write_atomically
+from tuwen_models.encoders import ImageEncoder
+from tuwen_models.errors import NotFoundError
+from tuwen_models.images import THUMBNAIL_SIDE, WORKING_SIDE, Photo, decode, to_jpeg
+
 DISPLAY_SIDE = 2048
 
 
@@ -29,6 +31,10 @@ class Upload:
     @cached_property
     def thumbnail(self) -> bytes:
         return to_jpeg(self.photo, THUMBNAIL_SIDE)
+
+    def pixels_for(self, encoder: ImageEncoder) -> Image.Image:
+        enough = encoder.working_side == WORKING_SIDE
+        return self.photo.pixels if enough else encoder.decode(self.data)
 
 
 class PhotoFiles:

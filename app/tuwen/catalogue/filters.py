@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, and_, false, not_, or_, select
+from sqlalchemy import ColumnElement, FromClause, Select, and_, false, not_, or_, select
 
 from tuwen.schema import Item, Kind, Label, MetadataField
 from tuwen_models.errors import InputError
@@ -62,20 +62,25 @@ class Filter:
         labels = [unicodedata.normalize("NFC", name.strip()) for name in labels if name.strip()]
         return cls(labels, {name: _tests(name, wanted) for name, wanted in fields.items()})
 
-    def conditions(self, kind: Kind) -> list[Condition]:
-        """A caption or question has its photo's labels too, and the fields that it lacks."""
+    def conditions(self, kind: Kind, within: Sequence[int] | None = None) -> list[Condition]:
+        """A caption or question has its photo's labels too, and the fields that it lacks.
+
+        With `within`, they are right for those items only, and read no other item's rows.
+        """
         inherits = kind != Kind.IMAGE
+        labels, fields = _rows_of(Label, within), _rows_of(MetadataField, within)
         conditions: list[Condition] = []
         if self.labels:
-            labelled = select(Label.item_id).where(Label.name.in_(self.labels))
+            labelled = select(labels.c.item_id).where(labels.c.name.in_(self.labels))
             conditions.append(
                 or_(Item.id.in_(labelled), _photo_in(labelled) if inherits else false())
             )
         for name, tests in self.tests.items():
-            if wanted := [_compare(op, value) for op, value in tests.items() if op != "ne"]:
-                conditions.append(_has(name, and_(*wanted), inherits))
+            if wanted := [_compare(fields, op, value) for op, value in tests.items() if op != "ne"]:
+                conditions.append(_has(fields, name, and_(*wanted), inherits))
             if "ne" in tests:
-                conditions.append(not_(_has(name, _compare("eq", tests["ne"]), inherits)))
+                equal = _compare(fields, "eq", tests["ne"])
+                conditions.append(not_(_has(fields, name, equal, inherits)))
         return conditions
 
 
@@ -97,8 +102,16 @@ def _tests(name: str, wanted: Any) -> dict[str, Any]:
     return tests
 
 
-def _has(name: str, condition: Condition, inherits: bool) -> Condition:
-    named = select(MetadataField.item_id).where(MetadataField.name == name)
+def _rows_of(table: type[Label | MetadataField], within: Sequence[int] | None) -> FromClause:
+    if within is None:
+        return table.__table__
+    photos = select(Item.image_id).where(Item.id.in_(within)).correlate(None)
+    own = select(table).where(or_(table.item_id.in_(within), table.item_id.in_(photos)))
+    return own.cte().prefix_with("MATERIALIZED")  # Or the planner would start from the values.
+
+
+def _has(fields: FromClause, name: str, condition: Condition, inherits: bool) -> Condition:
+    named = select(fields.c.item_id).where(fields.c.name == name)
     passing = named.where(condition)
     if not inherits:
         return Item.id.in_(passing)
@@ -110,20 +123,18 @@ def _photo_in(ids: Select[Any]) -> Condition:
     return and_(Item.image_id.is_not(None), Item.image_id.in_(ids))
 
 
-def _compare(op: str, value: Any) -> Condition:
+def _compare(fields: FromClause, op: str, value: Any) -> Condition:
     if op in _ORDER:
         ordered: Condition = (
-            _ORDER[op](MetadataField.number, _double(value))
+            _ORDER[op](fields.c.number, _double(value))
             if _is_number(value)
-            else _ORDER[op](MetadataField.text, _as_text(value))
+            else _ORDER[op](fields.c.text, _as_text(value))
         )
         return ordered
     values = value if op == "in" else [value]
     # Long ids that differ would round to one double, so they compare by their digits.
     numbers = [v for v in values if _is_number(v) and abs(v) < _EXACT_IN_A_DOUBLE]
-    return or_(
-        MetadataField.number.in_(numbers), MetadataField.text.in_([_as_text(v) for v in values])
-    )
+    return or_(fields.c.number.in_(numbers), fields.c.text.in_([_as_text(v) for v in values]))
 
 
 def _is_number(value: Scalar) -> bool:

@@ -1,25 +1,31 @@
 """A data set into the catalogue. It adds and updates, and never removes."""
 
+import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
 
 from tuwen.catalogue.drafts import CaptionDraft, ImageDraft
+from tuwen.catalogue.features import Unsaved
 from tuwen.catalogue.files import Upload
 from tuwen.catalogue.writing import Catalogue, Outcome
 from tuwen.database import in_chunks
 from tuwen.schema import Kind
 from tuwen_models.errors import InputError, describe
+from tuwen_models.scheduling import ahead
 from tuwen_training.datasets import Dataset, Entry, Text
 from tuwen_training.progress import Reporter
 from tuwen_training.readers import reading_warnings
 
 # Each batch commits, so an interrupted import keeps what it has done.
-PHOTOS_AT_ONCE = 16
+PHOTOS_AT_ONCE = 8
+# These are decoded and encoded while one is stored.
+BATCHES_AHEAD = min(8, max(2, (os.cpu_count() or 1) // 2))
 CAPTIONS_AT_ONCE = 64
 NAMED_IGNORED = 5
 
@@ -56,17 +62,13 @@ def remarks(dataset: Dataset) -> list[str]:
 
 def import_dataset(catalogue: Catalogue, dataset: Dataset, reporter: Reporter) -> Summary:
     summary = Summary(failures=list(dataset.problems))
+    batches = in_chunks(dataset.photos, PHOTOS_AT_ONCE)
     with reporter.bar("Importing", len(dataset.photos) + len(dataset.loose_captions)) as advance:
-        for entries in in_chunks(dataset.photos, PHOTOS_AT_ONCE):
-            photos = []
-            for entry in entries:
-                with summary.attempt(entry.where):
-                    draft, upload = _image_draft(entry), Upload(entry.read())
-                    catalogue.check(upload)
-                    photos.append((upload, draft))
-            saved = catalogue.save_images(photos, merge=True)
+        for photos, encoded, failures in ahead(partial(_encode, catalogue), batches, BATCHES_AHEAD):
+            saved = catalogue.save_images(photos, merge=True, encoded=encoded)
             summary.photos.update(each.outcome for each in saved)
-            advance(len(entries), "")
+            summary.failures += failures
+            advance(len(photos) + len(failures), "")
         for texts in in_chunks(dataset.loose_captions, CAPTIONS_AT_ONCE):
             captions = []
             for text in texts:
@@ -76,6 +78,19 @@ def import_dataset(catalogue: Catalogue, dataset: Dataset, reporter: Reporter) -
             summary.loose_captions.update(each.outcome for each in saved)
             advance(len(texts), "")
     return summary
+
+
+def _encode(
+    catalogue: Catalogue, entries: Sequence[Entry]
+) -> tuple[list[tuple[Upload, ImageDraft]], Unsaved, list[str]]:
+    """The photos that can be stored, their features, and the failures of the others."""
+    photos, own = [], Summary()
+    for entry in entries:
+        with own.attempt(entry.where):
+            draft, upload = _image_draft(entry), Upload(entry.read())
+            catalogue.check(upload)
+            photos.append((upload, draft))
+    return photos, catalogue.encode_images(photos), own.failures
 
 
 def _image_draft(entry: Entry) -> ImageDraft:

@@ -50,16 +50,23 @@ class Catalogue:
         if not self._files.has(upload.hash):
             _ = upload.thumbnail
 
+    def encode_images(self, photos: Sequence[tuple[Upload, ImageDraft]]) -> Unsaved:
+        """The slow part of `save_images`, for a caller that does it ahead."""
+        uploads, images = {upload.hash: upload for upload, _ in photos}, self._space().images
+        _, unsaved = self._features.find(
+            images, uploads, lambda key: uploads[key].pixels_for(images)
+        )
+        return unsaved | self._caption_features(draft for _, draft in photos)
+
     def save_images(
-        self, photos: Sequence[tuple[Upload, ImageDraft]], merge: bool = False
+        self,
+        photos: Sequence[tuple[Upload, ImageDraft]],
+        merge: bool = False,
+        encoded: Unsaved | None = None,
     ) -> list[Saved]:
         """Add each, or update the one with its external_id or, with none, its name and bytes."""
         _check_distinct(draft for _, draft in photos)
-        uploads = {upload.hash: upload for upload, _ in photos}
-        _, unsaved = self._features.find(
-            self._space().images, uploads, lambda key: uploads[key].photo.pixels
-        )
-        unsaved |= self._caption_features(draft for _, draft in photos)
+        unsaved = self.encode_images(photos) if encoded is None else encoded
         with self._revising(unsaved, merge) as revision:
             outcomes = []
             for upload, draft in photos:
@@ -75,7 +82,7 @@ class Catalogue:
                 revision.apply(item, draft, skip="external_id")
                 outcomes.append((item, _outcome(found, len(revision.changed) > before)))
             # Under the write lock, where no delete can take a file that an item is about to use.
-            for upload in uploads.values():
+            for upload, _ in photos:
                 self._files.put(upload)
             return _saved(revision.session, Kind.IMAGE, outcomes)
 

@@ -1,5 +1,7 @@
 """The `tuwen` command. Each command imports what it needs itself, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -26,6 +28,12 @@ app.add_typer(keys.app, name="keys")
 
 def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    # OpenMP's idle threads would spin for milliseconds, on the cores that a backbone needs next.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    # The libraries make a million lasting objects. Searching those for garbage slows the start
+    # and the exit by a second each.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="tuwen")
     except (TuwenError, OSError) as error:

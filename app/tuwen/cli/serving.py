@@ -36,9 +36,11 @@ def serve(
     from tuwen.jobs.processes import keep_a_worker, start_logging
     from tuwen.service import Service
     from tuwen.settings import read_settings
+    from tuwen_models.scheduling import reserve_cores
     from tuwen_training.progress import Reporter
 
     start_logging()
+    reserve_cores()
     service = Service(demo_settings(read_settings()) if demo else read_settings())
     if demo:
         fill_demo(service, Reporter())
@@ -100,7 +102,7 @@ def _address(listener: socket.socket) -> str:
 
 def _announce(service: "Service", address: str, demo: bool) -> None:
     """Print a request that works, once it does."""
-    from tuwen.demo import sample_photo
+    from tuwen_models.samples import sample_photo
 
     service.live.ready.wait()
     file = service.keys.admin_file

@@ -1,12 +1,12 @@
 """A small catalogue to try Tuwen on: scikit-image's sample photos, and model-written captions."""
 
 from importlib.resources import files
-from pathlib import Path
 
 from tuwen.catalogue.importing import import_dataset
 from tuwen.service import Service
 from tuwen.settings import Settings
 from tuwen_models.errors import InputError
+from tuwen_models.samples import sample_photo
 from tuwen_training.datasets import Dataset, Entry, Text
 from tuwen_training.progress import Reporter
 
@@ -30,10 +30,6 @@ PHOTOS = {
     "microaneurysms.png": "science",
     "retina.jpg": "science",
 }
-
-
-def sample_photo(name: str = "chelsea.png") -> Path:
-    return Path(str(files("skimage") / "data" / name))
 
 
 def demo_settings(settings: Settings) -> Settings:

@@ -1,63 +1,99 @@
-"""An exact inner-product index that threads can share."""
+"""An inner-product index that threads can share. It is exact until it is given a partition."""
 
 import threading
 from collections.abc import Sequence
 
-import faiss
 import numpy as np
+from numpy.typing import NDArray
 
-from tuwen_models.encoders import Vectors
+from tuwen.search.partition import Partition
+from tuwen.search.store import Ids, Marks, Rows, VectorStore
 from tuwen_models.scoring import Probe
 
 Hit = tuple[int, float]  # id, score
 
+# The partition serves rankings up to this length, all from one shortlist, so that pages agree.
+MAX_PARTITIONED_DEPTH = 128
+
 
 class VectorIndex:
     def __init__(self, width: int) -> None:
-        self._index = faiss.IndexIDMap2(faiss.IndexFlatIP(width))
-        self._ids: set[int] = set()
+        self.width, self._store = width, VectorStore(width)
+        self.partition: Partition | None = None
         self.left_out: set[int] = set()  # items that have no vector
+        self.unsettled = 0  # vectors that came or went since `settle`
         # FAISS aborts the process if a write overlaps a search.
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
-        return int(self._index.ntotal)
+        return self._store.count
 
-    def accounted_for(self) -> set[int]:
-        """The items that FAISS itself holds, and those that are known to be left out."""
+    def ids(self) -> Ids:
         with self._lock:
-            return self.left_out.union(faiss.vector_to_array(self._index.id_map).tolist())
+            return self._store.ids()
 
-    def replace(self, stale: Sequence[int], ids: Sequence[int], vectors: Vectors) -> None:
-        """In one step, drop `stale` and put in `ids`. A NaN vector is left out."""
-        usable = np.isfinite(vectors).all(axis=1)
-        added = np.array(ids, np.int64)[usable]
+    def accounted_for(self) -> Ids:
+        """The items that it holds, and those that are known to be left out."""
         with self._lock:
-            # Removal reads the whole index, so skip it for items that are simply new.
-            if present := self._ids.intersection([*stale, *ids]):
-                self._index.remove_ids(faiss.IDSelectorBatch(np.array(list(present), np.int64)))
-                self._ids -= present
-            self._index.add_with_ids(vectors[usable], added)
-            self._ids.update(added.tolist())
-            self.left_out.difference_update(stale, ids)
-            self.left_out.update(np.array(ids, np.int64)[~usable].tolist())
+            return np.concatenate([self._store.ids(), np.fromiter(self.left_out, np.int64)])
+
+    def holds(self, ids: Ids, marks: Marks) -> NDArray[np.bool_]:
+        with self._lock:
+            return self._store.has(ids, marks)
+
+    def take(self, ids: Ids) -> Rows:
+        with self._lock:
+            return self._store.take(ids)
+
+    def replace(self, stale: Ids, new: Rows) -> None:
+        """In one step, drop `stale` and put in `new`. A NaN vector is left out."""
+        usable = np.isfinite(new.vectors).all(axis=1)
+        touched, added = np.union1d(stale, new.ids), new[usable]
+        with self._lock:
+            gone = touched[self._store.has(touched)]
+            self._store.remove(gone)
+            self._store.add(added)
+            if self.partition:
+                self.partition.remove(gone)
+                self.partition.add(added)
+            self.unsettled += len(gone) + len(added.ids)
+            self.left_out.difference_update(touched.tolist())
+            self.left_out.update(new.ids[~usable].tolist())
+
+    def settle(self, partition: Partition | None, ids: Ids, marks: Marks) -> None:
+        """Use `partition`, which was made of these vectors, with all that has changed since."""
+        with self._lock:
+            current = self._store.has(ids, marks)
+            missing = np.setdiff1d(self._store.ids(), ids[current], assume_unique=True)
+            if partition:
+                partition.remove(ids[~current])
+                partition.add(self._store.take(missing))
+            self.partition, self.unsettled = partition, int((~current).sum()) + len(missing)
 
     def search(
-        self, probes: Sequence[Probe], count: int, among: Sequence[int] | None = None
+        self,
+        probes: Sequence[Probe],
+        count: int,
+        among: Ids | None = None,
+        trial: Partition | None = None,
     ) -> list[Hit]:
-        """One query's best `count`, at most. Ties go to the lower id, so that pages agree."""
-        selector = None if among is None else faiss.IDSelectorBatch(np.array(among, np.int64))
-        parameters = faiss.SearchParameters(sel=selector)  # type: ignore[call-arg]
-        vectors = np.concatenate([probe.vectors for probe in probes])
+        """One query's best `count`, at most. Ties go to the lower id, so that pages agree.
+
+        Every score is exact, and so is the ranking `among` given items.
+        """
         fetch = count + 1
         while True:
-            with self._lock:
-                limit = min(fetch, len(self._ids) + 1)
-                products, ids = self._index.search(vectors, limit, params=parameters)
             best: dict[int, float] = {}
             unseen = -np.inf  # the most that an item which was not fetched could score
-            for probe, own, found in zip(probes, products, ids, strict=True):
-                offers = own.astype(float) + probe.offsets[0]
+            for probe in probes:
+                with self._lock:
+                    partition, candidates = trial or self.partition, among
+                    if partition and among is None and fetch <= MAX_PARTITIONED_DEPTH:
+                        shortlist = partition.shortlist(probe.vectors)
+                        candidates = shortlist if len(shortlist) >= fetch else None
+                    limit = min(fetch, len(self) + 1)
+                    products, found = self._store.best(probe.vectors[0], limit, candidates)
+                offers = products.astype(float) + probe.offsets[0]
                 valid = (found >= 0) & (offers >= probe.floor)
                 # Rounding hides the last bits, in which one text can differ from batch to batch.
                 scores = offers.clip(-1, 1).round(6)
@@ -65,7 +101,7 @@ class VectorIndex:
                     best[item] = max(score, best.get(item, -1))
                 unseen = max(unseen, scores[-1]) if valid[-1] else unseen
             hits = sorted(best.items(), key=lambda hit: (-hit[1], hit[0]))[:count]
-            # FAISS cuts a tie anywhere, so look on until it has ended.
+            # A scan cuts a tie anywhere, so look on until it has ended.
             if not hits or unseen < hits[-1][1]:
                 return hits
             fetch *= 4

@@ -7,13 +7,19 @@ from collections.abc import Callable
 
 from tuwen.database import Database
 from tuwen.search.generation import Generation
+from tuwen.search.upkeep import keep_up, yield_to_searches
 from tuwen_models.errors import TuwenError, UnavailableError
 
 POLL_SECONDS = 0.25
 RETRY_SECONDS = 15
+UPKEEP_SECONDS, UPKEEP_RETRY_SECONDS = 1, 600
 BUSY_SECONDS = 1  # after a search
 
 log = logging.getLogger(__name__)
+
+
+class _UnwantedError(Exception):
+    """Another generation has gone live, or the server is stopping."""
 
 
 class LiveIndex:
@@ -27,15 +33,20 @@ class LiveIndex:
         self.problem: str | None = None  # why the last refresh failed
         self._busy_until = 0.0
         self._stopping = threading.Event()
-        # A daemon, because a download cannot be interrupted and must not hold up Ctrl-C.
-        self._thread = threading.Thread(target=self._run, name="index", daemon=True)
+        # Daemons, because a download cannot be interrupted and must not hold up Ctrl-C.
+        self._threads = [
+            threading.Thread(target=target, name="index", daemon=True)
+            for target in (self._run, self._keep_up)
+        ]
 
     def start(self) -> None:
-        self._thread.start()
+        for thread in self._threads:
+            thread.start()
 
     def stop(self) -> None:
         self._stopping.set()
-        self._thread.join(timeout=2)
+        for thread in self._threads:
+            thread.join(timeout=2)
 
     def current(self) -> Generation:
         if self.generation is None:
@@ -72,6 +83,25 @@ class LiveIndex:
     def _outdated(self, generation: Generation) -> bool:
         """Another model was activated during the build, perhaps to undo this one."""
         return self._database.state().search_model != generation.space.id
+
+    def _keep_up(self) -> None:
+        yield_to_searches()
+        while not self._stopping.wait(UPKEEP_SECONDS):
+            try:
+                self._keep_up_once()
+            except _UnwantedError:
+                pass
+            except Exception:
+                log.exception("An index could not be partitioned. Search goes on as before.")
+                self._stopping.wait(UPKEEP_RETRY_SECONDS)
+
+    def _keep_up_once(self) -> None:
+        def check_wanted() -> None:
+            if self._stopping.is_set() or generation is not self.generation:
+                raise _UnwantedError
+
+        if generation := self.generation:
+            keep_up(generation, check_wanted)
 
     def _run(self) -> None:
         delay = 0.0

@@ -11,10 +11,13 @@ from tuwen.database import Database, in_chunks
 from tuwen.schema import Item, Kind
 from tuwen.search.generation import Generation
 from tuwen.search.index import Hit
+from tuwen.search.store import Ids
 from tuwen_models.encoders import Vectors
 from tuwen_models.errors import NotFoundError
-from tuwen_models.images import decode
 from tuwen_models.words import plain_text
+
+FIRST_LOOK = 64  # hits
+FEW_MATCHES = 20_000  # are scanned about as fast as that look
 
 
 @dataclass(frozen=True)
@@ -51,15 +54,11 @@ class Searcher:
     generation: Generation
 
     def by_text(self, text: str) -> Query:
-        space = self.generation.space
-        warnings = space.texts.review(text)
-        return Query(
-            space.embed_texts(space.texts.encode([text]))[0], Kind.CAPTION, warnings=warnings
-        )
+        warnings = self.generation.space.texts.review(text)
+        return Query(self.generation.queries.of_text(text), Kind.CAPTION, warnings=warnings)
 
     def by_upload(self, data: bytes) -> Query:
-        space = self.generation.space
-        return Query(space.embed_images(space.images.encode([decode(data).pixels]))[0], Kind.IMAGE)
+        return Query(self.generation.queries.of_photo(data), Kind.IMAGE)
 
     def by_stored_photo(self, image_id: int) -> Query:
         with self.database.read() as session:
@@ -83,27 +82,41 @@ class Searcher:
     def _rank(
         self, session: Session, kind: Kind, query: Query, window: Window, wanted: int
     ) -> list[Hit]:
-        """At least `wanted` hits if there are that many. FAISS applies the filter as it scans."""
-        among = None
-        if conditions := window.filter.conditions(kind):
-            among = session.scalars(select(Item.id).where(Item.kind == kind, *conditions)).all()
+        """At least `wanted` hits if there are that many."""
+        index, chosen = self.generation.indexes[kind], window.filter
         probes = self.generation.space.scoring.probes(query.vector[None], kind == query.kind)
-        count = wanted + 1
-        while True:
-            hits = self.generation.indexes[kind].search(probes, count, among)
+
+        def best(count: int, among: Ids | None, check: Filter | None = None) -> list[Hit] | None:
+            """None if there are too few, and a higher count could give more."""
+            hits = index.search(probes, count, among)
             if window.min_score is not None:
                 hits = [hit for hit in hits if hit[1] >= window.min_score]
-            shown = _presentable(session, kind, [hit for hit in hits if hit[0] != query.image_id])
-            if len(shown) >= wanted or len(hits) < count:
+            others = [hit for hit in hits if hit[0] != query.image_id]
+            shown = _presentable(session, kind, others, check)
+            return shown if len(shown) >= wanted or len(hits) < count else None
+
+        among = None
+        if chosen.labels or chosen.tests:
+            among = self.generation.matches.known(session, kind, chosen)
+            # Listing what a wide filter keeps is slow, and enough of the best hits usually pass it.
+            worth_it = wanted <= FIRST_LOOK and (among is None or len(among) > FEW_MATCHES)
+            if worth_it and (shown := best(FIRST_LOOK, None, chosen)) is not None:
                 return shown
+            if among is None:
+                among = self.generation.matches.find(session, kind, chosen)
+        count = wanted + 1
+        while (shown := best(count, among)) is None:
             count *= 4
+        return shown
 
 
-def _presentable(session: Session, kind: Kind, hits: list[Hit]) -> list[Hit]:
-    """Without items that were deleted a moment ago, or captions that repeat a better one."""
+def _presentable(session: Session, kind: Kind, hits: list[Hit], check: Filter | None) -> list[Hit]:
+    """Without items that fail `check` or were just deleted, and without repeated captions."""
     distinct: dict[int | str, Hit] = {}
     for chunk in in_chunks(hits):
-        query = select(Item.id, Item.text).where(Item.id.in_(dict(chunk)))
+        ids = [item for item, _ in chunk]
+        conditions = check.conditions(kind, within=ids) if check else []
+        query = select(Item.id, Item.text).where(Item.id.in_(ids), *conditions)
         texts = dict(session.execute(query).all())
         for hit in chunk:
             if (text := texts.get(hit[0])) is not None:

@@ -1,0 +1,9 @@
+"""python -m benchmarks.baselines.training train ...: the same steps, in plain fp32 PyTorch."""
+
+from tuwen.cli import main
+from tuwen_models import compiled, runtime
+
+if __name__ == "__main__":
+    compiled.weight_limit = lambda: None
+    runtime._has_bf16 = lambda _device: False
+    main()

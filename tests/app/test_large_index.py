@@ -1,0 +1,155 @@
+"""The partitioned form, on catalogues whose items are rows with made-up features."""
+
+import shutil
+
+import numpy as np
+import pytest
+from sqlalchemy import select
+
+from tests.made_up import add_photos, lot
+from tests.support import sample, wait_until
+from tuwen.catalogue.filters import Filter
+from tuwen.schema import Item, Kind
+from tuwen.search import building, partition
+from tuwen.search.queries import Query, Searcher, Window
+from tuwen.search.upkeep import keep_up
+from tuwen_models.scoring import unit_length
+
+COUNT = 3000
+
+
+def made_up(count, seed):
+    """Like real ones, they share a direction, and vary much in few others."""
+    spread = 0.3 / np.arange(1, 769)
+    varied = np.random.default_rng(seed).standard_normal((count, 768)) * spread
+    return unit_length(np.float32(varied + 0.02))
+
+
+@pytest.fixture(autouse=True)
+def _small_limits(monkeypatch):
+    monkeypatch.setattr(building, "EXACT_UP_TO", 1000)
+    monkeypatch.setattr(partition, "LEAST_READ", 0)
+    monkeypatch.setattr(partition, "LADDER", ((0.5, 130), (1, 200)))
+    monkeypatch.setattr("tuwen.search.upkeep.QUERIES", ["sunset", "a muddy path", "雪山"])
+
+
+@pytest.fixture
+def vectors(service, pretrained):
+    stored = made_up(COUNT, 0)
+    add_photos(service.database, pretrained.images.fingerprint, stored)
+    return dict(enumerate(stored, start=1))
+
+
+def opened(service):
+    generation = service.new_generation("pretrained")
+    generation.catch_up()
+    generation.check_counts()
+    return generation
+
+
+def found(service, generation, query, k=10, offset=0, metadata=None):
+    window = Window(k, offset, filter=Filter.parse(metadata=metadata))
+    searcher = Searcher(service.database, generation)
+    hits = searcher.search(Kind.IMAGE, Query(query, Kind.CAPTION), window).hits
+    return [item.id for item, _ in hits]
+
+
+def exact(vectors, query, k=10):
+    scores = np.float16(list(vectors.values())).astype(np.float32) @ query
+    return np.array(list(vectors))[np.argsort(-scores)[:k]].tolist()
+
+
+def recall(service, generation, vectors, **options):
+    return np.mean(
+        [
+            np.isin(exact(vectors, query), found(service, generation, query, **options))
+            for query in made_up(20, 1)
+        ]
+    )
+
+
+def test_filters_deletes_and_adds_hold_in_the_partitioned_form(service, vectors, pretrained):
+    generation = opened(service)
+    keep_up(generation, lambda: None)
+    assert generation.indexes[Kind.IMAGE].partition
+    assert recall(service, generation, vectors) >= 0.98
+    for bound in (5000, 100, 10):
+        kept = {n: vector for n, vector in vectors.items() if lot(n) < bound}
+        metadata = f'{{"lot": {{"lt": {bound}}}}}'
+        assert recall(service, generation, kept, metadata=metadata) >= 0.98
+
+    query = made_up(1, 2)[0]
+    pages = [found(service, generation, query, 10, offset) for offset in (0, 10, 20)]
+    assert np.ravel(pages).tolist() == found(service, generation, query, 30)
+    assert set(found(service, generation, query, 500)) == set(exact(vectors, query, 500))
+
+    # More than a shortlist holds, so that hidden codes would crowd out every other.
+    best = exact(vectors, query, 300)
+    service.catalogue.delete(Kind.IMAGE, best)
+    left = {n: vector for n, vector in vectors.items() if n not in best}
+    assert np.isin(found(service, generation, query), exact(left, query, 12)).all()
+    add_photos(service.database, pretrained.images.fingerprint, query[None])
+    assert found(service, generation, query, 1) == [COUNT + 1]
+
+
+def test_a_partition_that_fails_the_recall_check_is_not_used(service, vectors, monkeypatch):
+    monkeypatch.setattr(partition, "LADDER", ((0.04, 30),))
+    generation = opened(service)
+    keep_up(generation, lambda: None)
+    index = generation.indexes[Kind.IMAGE]
+    assert index.partition is None
+    assert not building.is_due(index)
+    assert recall(service, generation, vectors) == 1
+
+
+def test_writes_during_a_build_are_in_its_partition(service, vectors, pretrained, monkeypatch):
+    monkeypatch.setattr(building, "ROWS_AT_ONCE", 1000)
+    generation, new = opened(service), list(made_up(3, 3))
+    query, deleted = new[0], []
+
+    def write():
+        add_photos(service.database, pretrained.images.fingerprint, new.pop(0)[None])
+        deleted.append(len(new) + 1)
+        service.catalogue.delete(Kind.IMAGE, deleted[-1:])
+        generation.catch_up()
+
+    keep_up(generation, write)
+    index = generation.indexes[Kind.IMAGE]
+    assert index.partition
+    assert found(service, generation, query, 1) == [COUNT + 1]
+    assert all(n not in index.partition.shortlist(vectors[n][None]) for n in deleted)
+
+
+def test_a_snapshot_is_reconciled_with_the_catalogue(service, new_service, vectors, pretrained):
+    data, fingerprint = service.settings.data_dir, pretrained.images.fingerprint
+    service.database.engine.dispose()
+    backup = shutil.copyfile(data / "tuwen.db", data / "backup.db")
+    in_snapshot, other = made_up(2, 4)
+    add_photos(service.database, fingerprint, in_snapshot[None])
+    keep_up(opened(service), lambda: None)
+
+    # The restored database gives the same id and change number to another photo.
+    restored = new_service(database_url=f"sqlite:///{backup}")
+    add_photos(restored.database, fingerprint, other[None])
+    restored.catalogue.delete(Kind.IMAGE, [1])
+    generation = restored.new_generation("pretrained")
+    assert generation.backlog() == 1
+    assert generation.indexes[Kind.IMAGE].partition
+    assert found(restored, generation, other, 1) == [COUNT + 1]
+    assert found(restored, generation, in_snapshot, 1) != [COUNT + 1]
+    generation.check_counts()
+
+    path = generation.snapshots[Kind.IMAGE]
+    whole = path.read_bytes()
+    for damaged in (whole[:-100], whole[:50_000] + b"damage" + whole[50_006:], b""):
+        path.write_bytes(damaged)
+        assert restored.new_generation("pretrained").backlog() == COUNT
+
+
+def test_a_server_partitions_in_the_background(vectors, client, service):
+    index = service.live.current().indexes[Kind.IMAGE]
+    wait_until(lambda: index.partition, seconds=120)
+    added = client.post("/v1/images", files=sample("chelsea.png")).json()["id"]
+    assert client.get("/v1/search/images?q=a+cat").json()["results"][0]["id"] == added
+    with service.database.read() as session:
+        assert len(session.scalars(select(Item.id)).all()) == len(index)
