@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from tuwen_models.answering import RANKED, Answerer, Ranking, Reply, answer_key, answer_numbers
-from tuwen_models.blip import SUMMARY_WIDTH, Blip, Reading
+from tuwen_models.blip import Blip, Reading
 from tuwen_models.blip_network import Memory
+from tuwen_models.blip_reading import SUMMARY_WIDTH
 from tuwen_models.encoders import Regions
 from tuwen_models.transformer import WIDTH
 

@@ -1,7 +1,7 @@
 """The layers of BLIP (Li et al. 2022), arranged so that questions share a photo's work.
 
-transformers projects the photo again for every question and pads a batch. Here a photo's keys
-and values are made once, and sequences are joined without padding, so none affects another.
+transformers projects the photo again for every question and pads a batch. Here a photo's keys and
+values are made once, and sequences are joined end to end, with a mask that keeps them apart.
 """
 
 from collections.abc import Sequence
@@ -12,13 +12,16 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from tuwen_models.hub import BLIP
-from tuwen_models.transformer import LAYERS, WIDTH, Block, heads
+from tuwen_models.transformer import HEADS, LAYERS, WIDTH, Block, heads
 
-TOKENS, POSITIONS = 30524, 512
+TOKENS = 30524
 SIDE, PATCH = 384, 16
+MIDDLE_LAYER = 6
+GRID_LAYERS = (8, 9)  # from 0. These follow the question best; earlier ones look everywhere.
+ENCODER, DECODER = "text_encoder", "text_decoder.bert"
 
-# What a text stack attends to: for each layer, keys and values of shape (1, heads, tokens, 64).
-Memory = list[tuple[Tensor, Tensor]]
+# What a text stack attends to: each layer's keys and then its values, as (1, heads, tokens, 64).
+Memory = Sequence[Tensor]
 N = TypeVar("N", bound=nn.Module)
 
 _OUTPUT = "text_decoder.cls.predictions"
@@ -28,10 +31,12 @@ _STORED_AS = {
     r"^blocks(\.\d+)\.(qkv|projection)": r"vision_model.encoder.layers\1.self_attn.\2",
     r"^blocks": "vision_model.encoder.layers",
     r"^post_layernorm": "vision_model.post_layernorm",
-    r"^encoder": "text_encoder",
-    r"^decoder": "text_decoder.bert",
-    r"(text_encoder|bert)\.(word_embeddings|position_embeddings|LayerNorm)": r"\1.embeddings.\2",
+    r"_memory(\.layers\.\d+)": r"\1.crossattention",
+    r"^encoder": ENCODER,
+    r"^decoder": DECODER,
+    r"(text_encoder|bert)\.LayerNorm": r"\1.embeddings.LayerNorm",
     r"(text_encoder|bert)\.layers": r"\1.encoder.layer",
+    r"\.own_memory": ".attention",
     r"attention\.(query|key|value)": r"attention.self.\1",
     r"\.intermediate": ".intermediate.dense",
     r"^transform\.0": f"{_OUTPUT}.transform.dense",
@@ -48,6 +53,13 @@ def pretrained(architecture: type[N]) -> N:
 def output_layer() -> list[Tensor]:
     """For each token, the weights and the bias that give its logit from the decoder's state."""
     return BLIP.tensors(f"{_OUTPUT}.decoder.weight", f"{_OUTPUT}.bias")
+
+
+def embeddings(stack: str) -> list[Tensor]:
+    """Of the tokens and of their places. Looked up outside the network, they stay on disk."""
+    return BLIP.tensors(
+        *(f"{stack}.embeddings.{of}_embeddings.weight" for of in ("word", "position"))
+    )
 
 
 class ImageTower(nn.Module):
@@ -68,94 +80,119 @@ class ImageTower(nn.Module):
         return regions
 
 
-class TextTowers(nn.Module):
-    """The encoder reads a question beside a photo, and the decoder spells the answer from that."""
+class Looker(nn.Module):
+    """From a photo's regions to the encoder's memory of it."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.encoder, self.decoder = TextStack(causal=False), TextStack(causal=True)
-        self.transform = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.GELU(), _text_norm())
-        self.to_tokens = nn.Linear(WIDTH, TOKENS)
+        self.encoder_memory = _Memories()
+
+    def forward(self, regions: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.encoder_memory(regions[None]))
 
 
-class TextStack(nn.Module):
-    def __init__(self, causal: bool) -> None:
+class Reader(nn.Module):
+    """Reads questions beside one photo. `owners` numbers each token's question."""
+
+    def __init__(self) -> None:
         super().__init__()
-        self.word_embeddings = nn.Embedding(TOKENS, WIDTH)
-        self.position_embeddings = nn.Embedding(POSITIONS, WIDTH)
-        self.LayerNorm = _text_norm()
-        self._blocks = [_TextBlock(causal) for _ in range(LAYERS)]
-        self.layers = nn.ModuleList(self._blocks)
+        self.encoder, self.decoder_memory = _TextStack(), _Memories()
 
-    def remember(self, sources: Sequence[Tensor]) -> list[Memory]:
-        """A memory for each source of shape (tokens, width)."""
-        joined, shapes = torch.cat(list(sources)), [(1, len(source)) for source in sources]
-        layers = [block.crossattention.keys_and_values(joined, shapes) for block in self._blocks]
-        return [list(memory) for memory in zip(*layers, strict=True)]
-
-    def forward(self, groups: Sequence[Tensor], memories: Sequence[Memory]) -> list[Tensor]:
-        """A group is the ids of sequences of one length that share a memory.
-
-        Gives the states before each layer's cross-attention and, last, those that leave the stack.
-        In each, the groups' tokens stand one after another.
-        """
-        shapes = [(len(group), group.shape[1]) for group in groups]
-        places = torch.cat([torch.arange(length).repeat(count) for count, length in shapes])
-        ids = torch.cat([group.flatten() for group in groups])
-        device = self.word_embeddings.weight.device
-        ids, places = ids.to(device), places.to(device)
-        embedded = self.word_embeddings(ids) + self.position_embeddings(places)
-        states, inner = self.LayerNorm(embedded), []
-        for layer, block in enumerate(self._blocks):
-            asking, states = block(states, shapes, [memory[layer] for memory in memories])
-            inner.append(asking)
-        return [*inner, states]
-
-    def cross_attention(self, layer: int, asking: Tensor, memory: Memory) -> Tensor:
-        """How much one sequence takes from each of the memory's tokens.
+    def forward(self, embedded: Tensor, owners: Tensor, *photo: Tensor) -> tuple[Tensor, ...]:
+        """For each token its last state, its middle one, and what it takes from each region in the
+        GRID_LAYERS. Then the decoder's memory of the questions.
 
         The bare weights pile up on blank cells that pass nothing on, so each is multiplied by the
         length of its value (Kobayashi et al. 2020).
         """
-        keys, values = (part.float() for part in memory[layer])
-        queries = heads(self._blocks[layer].crossattention.query(asking)[None])
-        weights = (queries.float() @ keys.mT / queries.shape[-1] ** 0.5).softmax(-1)
-        taken: Tensor = (weights.mean(2) * values.norm(dim=-1)).mean((0, 1))
-        return taken
+        states, asking, weights = self.encoder(embedded, owners[:, None] != owners, photo, None)
+        lengths = {n: photo[2 * n + 1].float().norm(dim=-1)[:, :, None] for n in GRID_LAYERS}
+        taken = torch.stack([(weights[n] * lengths[n])[0].mean(0) for n in GRID_LAYERS], 1)
+        return states[0], asking[MIDDLE_LAYER][0], taken, *self.decoder_memory(states)
+
+
+class Speller(nn.Module):
+    """Continues beginnings of answers. `owners` numbers each token's beginning, and `foreign`
+    marks, for each token, the other questions' tokens in the memory."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.decoder = _TextStack()
+        self.transform = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.GELU(), _text_norm())
+        self.to_tokens = nn.Linear(WIDTH, TOKENS)
+
+    def forward(
+        self, embedded: Tensor, owners: Tensor, foreign: Tensor, ends: Tensor, *questions: Tensor
+    ) -> tuple[Tensor, ...]:
+        """At each of the `ends`, the last state and the next token's logits."""
+        places = torch.ones_like(owners).cumsum(0)
+        hidden = (owners[:, None] != owners) | (places[:, None] < places)
+        states = self.transform(self.decoder(embedded, hidden, questions, foreign)[0][0, ends])
+        return states, self.to_tokens(states)
+
+
+class _TextStack(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.LayerNorm = _text_norm()
+        self.layers = nn.ModuleList(_TextBlock() for _ in range(LAYERS))
+
+    def forward(
+        self, embedded: Tensor, hidden: Tensor, memory: Memory, foreign: Tensor | None
+    ) -> tuple[Tensor, list[Tensor], list[Tensor]]:
+        """The last states, and for each layer those that enter its cross-attention, and the weights
+        of that. The masks hide tokens from one another, and the memory's from them."""
+        states, inner, weights = self.LayerNorm(embedded[None]), [], []
+        for n, block in enumerate(self.layers):
+            states, asking, own = block(states, hidden, memory[2 * n : 2 * n + 2], foreign)
+            inner.append(asking)
+            weights.append(own)
+        return states, inner, weights
 
 
 class _TextBlock(nn.Module):
-    def __init__(self, causal: bool) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.attention, self.crossattention = _Attention(causal), _Attention(causal=False)
+        self.own_memory = _KeysAndValues()
+        self.attention, self.crossattention = _Attention(), _Attention()
         self.intermediate, self.output = nn.Linear(WIDTH, 4 * WIDTH), _Residual(4 * WIDTH)
 
     def forward(
-        self, states: Tensor, shapes: list[tuple[int, int]], memories: Memory
-    ) -> tuple[Tensor, Tensor]:
-        asking = self.attention(states, shapes, self.attention.keys_and_values(states, shapes))
-        states = self.crossattention(asking, [(1, n * length) for n, length in shapes], memories)
-        return asking, self.output(F.gelu(self.intermediate(states)), states)
+        self, states: Tensor, hidden: Tensor, memory: Memory, foreign: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        asking, _ = self.attention(states, self.own_memory(states), hidden)
+        states, weights = self.crossattention(asking, memory, foreign)
+        return self.output(F.gelu(self.intermediate(states)), states), asking, weights
+
+
+class _Memories(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(_KeysAndValues() for _ in range(LAYERS))
+
+    def forward(self, states: Tensor) -> Memory:
+        return [part for layer in self.layers for part in layer(states)]
+
+
+class _KeysAndValues(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.key, self.value = nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, WIDTH)
+
+    def forward(self, states: Tensor) -> Memory:
+        return heads(self.key(states)), heads(self.value(states))
 
 
 class _Attention(nn.Module):
-    def __init__(self, causal: bool) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.query, self.key, self.value = (nn.Linear(WIDTH, WIDTH) for _ in range(3))
-        self.output, self._causal = _Residual(WIDTH), causal
+        self.query, self.output = nn.Linear(WIDTH, WIDTH), _Residual(WIDTH)
 
-    def keys_and_values(self, states: Tensor, shapes: list[tuple[int, int]]) -> Memory:
-        keys, values = _apart(self.key(states), shapes), _apart(self.value(states), shapes)
-        return list(zip(keys, values, strict=True))
-
-    def forward(self, states: Tensor, shapes: list[tuple[int, int]], memories: Memory) -> Tensor:
-        mixed = [
-            F.scaled_dot_product_attention(queries, *memory, is_causal=self._causal)
-            for queries, memory in zip(_apart(self.query(states), shapes), memories, strict=True)
-        ]
-        joined = torch.cat([part.transpose(1, 2).reshape(-1, WIDTH) for part in mixed])
-        output: Tensor = self.output(joined, states)
-        return output
+    def forward(self, states: Tensor, memory: Memory, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+        keys, values = memory
+        scores = heads(self.query(states) * (WIDTH // HEADS) ** -0.5) @ keys.transpose(2, 3)
+        weights = (scores if mask is None else scores.masked_fill(mask, -torch.inf)).softmax(-1)
+        return self.output((weights @ values).transpose(1, 2).flatten(2), states), weights
 
 
 class _Residual(nn.Module):
@@ -170,8 +207,3 @@ class _Residual(nn.Module):
 
 def _text_norm() -> nn.LayerNorm:
     return nn.LayerNorm(WIDTH, eps=1e-12)
-
-
-def _apart(joined: Tensor, shapes: list[tuple[int, int]]) -> list[Tensor]:
-    parts = joined.split([count * length for count, length in shapes])
-    return [heads(part.view(*shape, WIDTH)) for part, shape in zip(parts, shapes, strict=True)]

@@ -12,8 +12,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from tuwen_models.quantising import quantise
+from tuwen_models.quantising import quantise, quantise_weights
 from tuwen_models.scheduling import Batched
+
+MANY_TOKENS = 200
 
 
 def weight_limit() -> int | None:
@@ -37,10 +39,20 @@ def convert(network: nn.Module, calibration: Sequence[Tensor], limit: int, path:
 
     quantise(network, calibrate, limit)
     example = calibration[0][None]
+    # With a fixed shape the compiler fuses more, so a batch is spread over streams instead.
+    _save(network, (example,), path, input=list(example.shape))
+
+
+def convert_weights(network: nn.Module, example: Sequence[Tensor], path: Path) -> None:
+    """As `convert`, for few tokens at a time, where reading the weights is most of the work."""
+    quantise_weights(network)
+    _save(network, tuple(map(_plain, example)), path)
+
+
+def _save(network: nn.Module, example: tuple[Tensor, ...], path: Path, **shapes: Any) -> None:
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         traced = torch.jit.trace(network.eval(), example, check_trace=False)
-        # With a fixed shape the compiler fuses more, so a batch is spread over streams instead.
-        model = _openvino().convert_model(traced, example_input=example, input=list(example.shape))
+        model = _openvino().convert_model(traced, example_input=example, **shapes)
     _openvino().save_model(model, path, compress_to_fp16=False)
 
 
@@ -50,9 +62,8 @@ class CompiledRunner:
     precision = "int8"
 
     def __init__(self, path: Path) -> None:
-        self._core = _openvino().Core()
-        self._model = self._core.read_model(path)
-        self._alone = self._compile(streams=1).create_infer_request()
+        self._path = path
+        self._alone = _compile(path).create_infer_request()
         self.batch_size = min(torch.cpu.get_capabilities()["num_physical_cores"], 4)
 
     def __call__(self, inputs: list[Tensor]) -> list[NDArray[np.float32]]:
@@ -67,13 +78,36 @@ class CompiledRunner:
 
     @cached_property
     def _together(self) -> list[Any]:
-        compiled = self._compile(self.batch_size)
+        compiled = _compile(self._path, NUM_STREAMS=self.batch_size)
         return [compiled.create_infer_request() for _ in range(self.batch_size)]
 
-    def _compile(self, streams: int) -> Any:
-        # Pinned threads could not move aside for a request's own work, or for another process.
-        options = {"NUM_STREAMS": streams, "ENABLE_CPU_PINNING": False}
-        return self._core.compile_model(self._model, "CPU", options)
+
+class CompiledFunction:
+    precision = "int8"
+
+    def __init__(self, tokens: int, path: Path) -> None:
+        """`tokens` is how many it usually takes at once."""
+        # In fp32 it rounds the values and multiplies in int8. In bf16 it widens the weights, which
+        # pays only where matrix units then have much to do.
+        widen = tokens >= MANY_TOKENS and torch.cpu.get_capabilities().get("amx_bf16")
+        self._compiled = _compile(path, INFERENCE_PRECISION_HINT="bf16" if widen else "f32")
+
+    def __call__(self, *inputs: Tensor) -> list[Tensor]:
+        request = self._compiled.create_infer_request()  # Its outputs are then ours to keep.
+        arrays = [_plain(each).numpy() for each in inputs]
+        outputs = request.infer(arrays, share_inputs=True, share_outputs=True)
+        return [torch.from_numpy(array) for array in outputs.values()]
+
+
+def _plain(given: Tensor) -> Tensor:
+    return (given.float() if given.is_floating_point() else given).contiguous()
+
+
+def _compile(path: Path, **options: Any) -> Any:
+    # Pinned threads could not move aside for a request's own work, or for another process.
+    usual = {"NUM_STREAMS": 1, "ENABLE_CPU_PINNING": False}
+    core = _openvino().Core()
+    return core.compile_model(core.read_model(path), "CPU", usual | options)
 
 
 @cache

@@ -1,6 +1,6 @@
 """A network's products in 8 bits, written as rounding in PyTorch for a compiler to recognise.
 
-Every range is fixed by calibration, so a vector depends on no other input.
+A range is fixed by calibration or belongs to one token, so no input affects another.
 """
 
 from collections import defaultdict
@@ -48,6 +48,32 @@ def quantise(network: nn.Module, calibrate: Callable[[], object], weight_limit: 
 
     with torch.no_grad():
         replace(network)
+
+
+def quantise_weights(network: nn.Module) -> None:
+    """Replace layers in place. It needs no calibration: the runtime rounds each token's values."""
+    for name, child in network.named_children():
+        if isinstance(child, nn.Linear):
+            setattr(network, name, _RoundedWeights(child))
+        else:
+            quantise_weights(child)
+
+
+class _RoundedWeights(nn.Module):
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        levels, self.scale = _rounded(layer.weight.detach(), 127)
+        self.levels, self.bias = levels.to(torch.int8), layer.bias
+
+    def forward(self, values: Tensor) -> Tensor:
+        return F.linear(values, self.levels.float() * self.scale, self.bias)
+
+
+def _rounded(weights: Tensor, limit: int) -> tuple[Tensor, Tensor]:
+    """Whole numbers, and a scale for each output."""
+    largest = weights.abs().amax(tuple(range(1, weights.dim())), keepdim=True)
+    scale = largest.clamp(min=1e-12) / limit
+    return (weights / scale).round_(), scale
 
 
 def _observe(network: nn.Module, calibrate: Callable[[], object]) -> dict[nn.Module, Seen]:
@@ -111,10 +137,7 @@ class _Product(nn.Module):
         super().__init__()
         assert layer.bias is not None
         exact = layer.weight.movedim(1, -1)  # outputs, (rows, columns,) inputs
-        across = tuple(range(1, exact.dim()))
-        scaled = exact * grid.step
-        scale = scaled.abs().amax(across, keepdim=True).clamp(min=1e-12) / limit
-        levels = scaled.div_(scale).round_()
+        levels, scale = _rounded(exact * grid.step, limit)
         at_mean = levels @ ((mean - grid.low) / grid.step) * scale[..., 0]
         self.bias = layer.bias + (exact @ mean - at_mean).reshape(len(exact), -1).sum(1)
         self.levels, self.scale = levels.movedim(-1, 1).to(torch.int8).contiguous(), scale

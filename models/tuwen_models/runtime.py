@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import nn
 
 MIN_HALF_COSINE = 0.995
 
@@ -44,8 +44,6 @@ def checked_network(
     expected = probe(network, torch.float32) if halves else np.empty(0, np.float32)
     for dtype in halves:
         network.to(dtype)
-        if device.type == "cpu":
-            _pack_linear_layers(network)
         if (cosine := agreement(probe(network, dtype), expected)) >= MIN_HALF_COSINE:
             return network, dtype
         log.warning("%s gave a cosine of %.3f to fp32 here, so it is not used", dtype, cosine)
@@ -57,28 +55,3 @@ def agreement(given: NDArray[np.float32], expected: NDArray[np.float32]) -> floa
     """The median cosine: a ViT uses a few cells as scratch space, and any rounding moves those."""
     cosines = torch.cosine_similarity(torch.from_numpy(given), torch.from_numpy(expected), dim=-1)
     return cosines.median().item()
-
-
-class _PackedLinear(nn.Module):
-    """Holds its weights in the layout that oneDNN would otherwise make anew for every product.
-
-    These are the two operators that torch.compile uses for frozen weights.
-    """
-
-    def __init__(self, linear: nn.Linear) -> None:
-        super().__init__()
-        self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), 64)
-        self.bias = linear.bias
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        product = torch.ops.mkldnn._linear_pointwise
-        outputs: Tensor = product(inputs.contiguous(), self.packed, self.bias, "none", [], "")
-        return outputs
-
-
-def _pack_linear_layers(network: nn.Module) -> None:
-    for name, child in network.named_children():
-        if type(child) is nn.Linear:
-            setattr(network, name, _PackedLinear(child))
-        else:
-            _pack_linear_layers(child)

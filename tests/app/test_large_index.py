@@ -150,6 +150,7 @@ def test_a_server_partitions_in_the_background(vectors, client, service):
     index = service.live.current().indexes[Kind.IMAGE]
     wait_until(lambda: index.partition, seconds=120)
     added = client.post("/v1/images", files=sample("chelsea.png")).json()["id"]
-    assert client.get("/v1/search/images?q=a+cat").json()["results"][0]["id"] == added
+    found = client.post("/v1/search/images", files=sample("chelsea.png")).json()["results"]
+    assert found[0]["id"] == added
     with service.database.read() as session:
         assert len(session.scalars(select(Item.id)).all()) == len(index)

@@ -5,7 +5,8 @@ import transformers
 
 from tests.scenes import by_quarter, questions, scene
 from tuwen_models.answering import plain_question
-from tuwen_models.blip import END, START_ANSWER, START_QUESTION, SURE, pretrained_answerer
+from tuwen_models.blip import pretrained_answerer
+from tuwen_models.blip_reading import END, START_ANSWER, START_QUESTION, SURE
 from tuwen_models.errors import InputError
 from tuwen_models.hub import BLIP
 from tuwen_models.images import decode

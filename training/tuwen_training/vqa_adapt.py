@@ -11,8 +11,9 @@ from torch.nn import functional as F
 
 from tuwen_models.adapted import AdaptedAnswerer, Head, HeadPair, HeadShape
 from tuwen_models.answering import Ranking, answer_key, answer_numbers, plain_question
-from tuwen_models.blip import SUMMARY, SUMMARY_WIDTH, Blip, Reading, pretrained_answerer
+from tuwen_models.blip import Blip, Reading, pretrained_answerer
 from tuwen_models.blip_network import output_layer
+from tuwen_models.blip_reading import SUMMARY, SUMMARY_WIDTH
 from tuwen_models.bundle import Bundle, Curves
 from tuwen_models.disk import content_hash
 from tuwen_models.encoders import fingerprint
