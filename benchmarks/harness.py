@@ -24,6 +24,7 @@ from tests.support import ADMIN_KEY, TUWEN, run, wait_until
 KEPT = platformdirs.user_cache_path("tuwen-benchmarks", ensure_exists=True)
 # ONNX Runtime's threads spin for a while after their work, and would slow the other side.
 REST_SECONDS = 0.15
+OURS = "Tuwen"
 
 
 def use(folder):
@@ -124,6 +125,11 @@ def in_turns(sides, inputs, turn, clients=1):
                 own.wall += time.perf_counter() - began
                 own.units += len(part)
     return dict(timings)
+
+
+def around(theirs):
+    """For long runs: ours before and after, so that a drift in the host's speed cancels."""
+    return OURS, theirs, OURS
 
 
 def time_command(timings, units, *arguments, program=TUWEN):

@@ -1,27 +1,33 @@
-"""Exact-pair R@1 of a real server, beside that of plain transformers code in fp32.
+"""A real server's vectors and exact-pair R@1, beside those of plain transformers code in fp32.
 
 python -m benchmarks.recall_over_http FOLDER    # FOLDER holds captions.csv
 """
 
 import csv
-import os
 import sys
-import tempfile
-import time
 from collections import defaultdict
 from pathlib import Path
-from statistics import mean, median
+from statistics import mean
 
+import numpy as np
 import torch
 from PIL import Image
 from transformers import AutoModel, AutoProcessor
 
-from tests.support import ADMIN_KEY, run, server
+from benchmarks.harness import use_imported
+from benchmarks.speed import by_photo, by_text
+from tests.support import server
+from tuwen.catalogue.features import FeatureStore
+from tuwen.database import Database
+from tuwen.settings import Settings
+from tuwen_models.disk import content_hash
 from tuwen_models.hub import SIGLIP2
+from tuwen_models.scoring import unit_length
+from tuwen_models.spaces import pretrained_space
 
 
-def plain_answers(folder, names, texts):
-    """The first photo for each text, and the first text for each photo. No Tuwen code runs."""
+def plain_vectors(folder, names, texts):
+    """No Tuwen code runs."""
     model = AutoModel.from_pretrained(SIGLIP2.name, revision=SIGLIP2.revision, dtype=torch.float32)
     processor = AutoProcessor.from_pretrained(SIGLIP2.name, revision=SIGLIP2.revision)
 
@@ -37,36 +43,23 @@ def plain_answers(folder, names, texts):
     @torch.inference_mode()
     def vectors(encode, items):
         parts = [encode(items[i : i + 16]).pooler_output for i in range(0, len(items), 16)]
-        return torch.nn.functional.normalize(torch.cat(parts))
+        return torch.nn.functional.normalize(torch.cat(parts)).numpy()
 
-    scores = vectors(of_texts, texts) @ vectors(of_photos, names).T
-    return [names[i] for i in scores.argmax(1)], [texts[i] for i in scores.argmax(0)]
+    return vectors(of_photos, names), vectors(of_texts, texts)
 
 
-def served_answers(folder, names, texts, scratch):
-    os.environ.update(TUWEN_DATA_DIR=f"{scratch}/data", TUWEN_CACHE_DIR=f"{scratch}/cache")
-    os.environ.update(TUWEN_ADMIN_KEY=ADMIN_KEY)
-    os.environ.pop("TUWEN_DATABASE_URL", None)
+def served_answers(folder, names, texts):
+    """The first photo for each text, and the first text for each photo."""
+    with server(use_imported(folder) / "log") as http:
+        photos = [by_text(http, text).json()["results"][0]["name"] for text in texts]
+        return photos, [by_photo(http, folder / n).json()["results"][0]["text"] for n in names]
 
-    def timed(title, ask, queries, field):
-        answers, seconds = [], []
-        for query in queries:
-            start = time.perf_counter()
-            answers.append(ask(query).json()["results"][0][field])
-            seconds.append(time.perf_counter() - start)
-        print(f"{title}: median {1000 * median(seconds):.0f} ms", flush=True)
-        return answers
 
-    def by_text(text):
-        return http.get("/v1/search/images", params={"q": text})
-
-    def by_photo(name):
-        return http.post("/v1/search/captions", files={"image": (folder / name).read_bytes()})
-
-    start = time.perf_counter()
-    print(run("import", folder).stdout.strip(), f"{time.perf_counter() - start:.0f} s", flush=True)
-    with server(Path(scratch, "log")) as http:
-        return timed("text", by_text, texts, "name"), timed("photo", by_photo, names, "text")
+def report_cosines(title, encoder, contents, expected):
+    settings, keys = Settings(), [content_hash(content) for content in contents]
+    stored = FeatureStore(Database(settings), settings.feature_cache).get(encoder.fingerprint, keys)
+    cosines = (unit_length(np.array([stored[key] for key in keys])) * expected).sum(1)
+    print(f"Cosine of {title}: mean {cosines.mean():.4f}, p1 {np.quantile(cosines, 0.01):.4f}")
 
 
 def main(folder):
@@ -82,10 +75,15 @@ def main(folder):
         to_text = mean(t in own for t, own in zip(first_texts, captions.values(), strict=True))
         print(f"{title}: text to image {to_image:.4f}, image to text {to_text:.4f}", flush=True)
 
-    with tempfile.TemporaryDirectory() as scratch:
-        report("Tuwen over HTTP", *served_answers(folder, list(captions), texts, scratch))
-    report("transformers, fp32", *plain_answers(folder, list(captions), texts))
+    names, space = list(captions), pretrained_space()
+    report("Tuwen over HTTP", *served_answers(folder, names, texts))
+    of_photos, of_texts = plain_vectors(folder, names, texts)
+    scores = of_texts @ of_photos.T
+    firsts = [names[i] for i in scores.argmax(1)], [texts[i] for i in scores.argmax(0)]
+    report("transformers, fp32", *firsts)
+    report_cosines("photos", space.images, ((folder / n).read_bytes() for n in names), of_photos)
+    report_cosines("captions", space.texts, texts, of_texts)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]).resolve())

@@ -5,7 +5,9 @@ from collections import defaultdict
 from benchmarks import inputs
 from benchmarks.harness import (
     KEPT,
+    OURS,
     Timings,
+    around,
     baseline,
     baseline_server,
     compare_servers,
@@ -16,7 +18,7 @@ from benchmarks.harness import (
     time_command,
     use_imported,
 )
-from tests.support import run, server
+from tests.support import bearer, run, server
 from tuwen_training.readers import read_dataset
 
 CLIENTS = 8
@@ -46,7 +48,8 @@ def search(data):
         server(folder / "log") as ours,
         baseline_server("search", onnx_folder(), 1000, 5000) as theirs,
     ):
-        servers = {"Tuwen": ours, "ONNX Runtime": theirs}
+        ours.headers.update(bearer(run("keys", "create", "--scope", "search").stdout.strip()))
+        servers = {OURS: ours, "ONNX Runtime": theirs}
         for ask, warming in ((by_text, texts[-8:]), (by_photo, photos[200:208])):
             sides = {name: lambda x, h=http, a=ask: a(h, x) for name, http in servers.items()}
             in_turns(sides, warming, turn=8, clients=4)
@@ -64,18 +67,20 @@ def search(data):
 
 def importing(data):
     pascal = data / "pascal-sentences"
-    for title, photos, rounds in (
-        ("Import of 10 photos", inputs.photos(pascal)[:10], 3),
-        ("Import of 300 photos", inputs.photos(pascal)[:300], 2),
-        ("Import of 150 photos of 12 MP", inputs.phone_photos(pascal, 150), 1),
+    for title, photos in (
+        ("Import of 10 photos", inputs.photos(pascal)[:10]),
+        ("Import of 1,000 photos", inputs.photos(pascal)),
+        ("Import of 400 photos of 12 MP", inputs.phone_photos(pascal, 400)),
     ):
-        timings = defaultdict(Timings)
-        for _ in range(rounds):
+        timings, count = defaultdict(Timings), len(photos)
+        for name in around("ONNX Runtime"):
             with scratch() as folder:
-                given, count = inputs.copied(folder / "photos", photos), len(photos)
-                time_command(timings["Tuwen"], count, "import", given)
-                theirs = (onnx_folder(), given, folder / "index")
-                time_command(timings["ONNX Runtime"], count, *theirs, program=baseline("importing"))
+                given = inputs.copied(folder / "photos", photos)
+                if name == OURS:
+                    time_command(timings[name], count, "import", given)
+                else:
+                    theirs = (onnx_folder(), given, folder / "index")
+                    time_command(timings[name], count, *theirs, program=baseline("importing"))
         report(title, timings)
 
 
@@ -96,7 +101,7 @@ def questions(data):
         server(folder / "log") as ours,
         baseline_server("questions") as theirs,
     ):
-        servers = {"Tuwen": ours, "transformers": theirs}
+        servers = {OURS: ours, "transformers": theirs}
         sides = {name: lambda x, h=http: ask(h, x) for name, http in servers.items()}
         in_turns(sides, asked[-1], turn=2)
         both = in_turns(sides, [pair for two in asked[:16] for pair in two], turn=2)

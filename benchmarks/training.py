@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from benchmarks import inputs
-from benchmarks.harness import Timings, baseline, report, scratch, time_command
+from benchmarks.harness import OURS, Timings, around, baseline, report, scratch, time_command
 from tests.support import TUWEN, write_table
 from tuwen_training.readers import read_dataset
 
@@ -39,8 +39,8 @@ def _part_of_daquar(data):
 def paper_recipes(data):
     for task, rows in (("retrieval", _part_of_pascal(data)), ("vqa", _part_of_daquar(data))):
         timings, photos = defaultdict(Timings), {row["image"] for row in rows}
-        # Ours runs before and after, so that a drift in the host's speed cancels.
-        for name, program in (("Tuwen", TUWEN), ("fp32", baseline("training")), ("Tuwen", TUWEN)):
+        for name in around("fp32"):
+            program = TUWEN if name == OURS else baseline("in_fp32")
             with scratch() as folder:
                 given = inputs.copied(folder / "photos", photos)
                 write_table(given / "captions.csv", [r | {"image": r["image"].name} for r in rows])

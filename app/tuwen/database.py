@@ -10,7 +10,7 @@ from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 from filelock import FileLock
-from sqlalchemy import URL, Connection, create_engine, event, make_url, select
+from sqlalchemy import URL, Connection, Select, create_engine, event, make_url, select
 from sqlalchemy.exc import ArgumentError, DatabaseError
 from sqlalchemy.orm import Session
 
@@ -58,6 +58,11 @@ class Database:
     def state(self) -> State:
         with self.read() as session:
             return session.get_one(State, 1)
+
+    def scalar(self, query: Select[T], **values: object) -> T | None:
+        """In half the time of a session, for what every request looks up."""
+        with self.engine.connect() as connection:
+            return connection.scalar(query, values)
 
     def _migrate(self) -> None:
         config = Config()

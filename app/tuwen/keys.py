@@ -4,7 +4,7 @@ import hmac
 import secrets
 from pathlib import Path
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from tuwen.database import Database
 from tuwen.schema import MAX_ID, Key, now
@@ -12,6 +12,8 @@ from tuwen.scopes import Scope
 from tuwen.settings import Settings
 from tuwen_models.disk import content_hash, write_atomically
 from tuwen_models.errors import NotFoundError
+
+_SCOPE = select(Key.scope).filter_by(hash=bindparam("digest"), revoked_at=None)
 
 
 class Keys:
@@ -56,8 +58,7 @@ class Keys:
         digest = content_hash(secret)
         if self._configured and hmac.compare_digest(digest, self._configured):
             return Scope.ADMIN
-        with self._database.read() as session:
-            scope = session.scalar(select(Key.scope).filter_by(hash=digest, revoked_at=None))
+        scope = self._database.scalar(_SCOPE, digest=digest)
         return Scope(scope) if scope else None
 
 

@@ -96,7 +96,8 @@ def fastest_runner(name: str, build: Callable[[], nn.Module], samples: Samples[T
     def probe(runner: Runner) -> NDArray[np.float32]:
         return np.stack(Batched(runner, size=1)(samples.check))
 
-    return _fastest(name, build, probe, convert, compiled.CompiledRunner, TorchRunner)
+    in_int8: Callable[[Path], Runner] = compiled.CompiledRunner
+    return _fastest(name, build, probe, convert, in_int8, TorchRunner)
 
 
 def fastest_function(
@@ -112,7 +113,7 @@ def fastest_function(
         parts = (each.flatten()[:: each.numel() // _COMPARED | 1].float() for each in outputs)
         return torch.cat([F.normalize(part, dim=0) for part in parts]).cpu().numpy()
 
-    in_int8 = partial(compiled.CompiledFunction, len(example[0]))
+    in_int8: Callable[[Path], Function] = partial(compiled.CompiledFunction, len(example[0]))
     return _fastest(name, build, probe, convert, in_int8, TorchFunction)
 
 

@@ -1,3 +1,7 @@
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -11,6 +15,7 @@ from tuwen_models.errors import InputError
 from tuwen_models.hub import BLIP
 from tuwen_models.images import decode
 from tuwen_models.samples import sample_photo
+from tuwen_models.scheduling import Batched
 
 QUESTIONS = ["what animal is this?", "what color are its eyes?", "what is the cat looking at?"]
 
@@ -57,6 +62,17 @@ def test_a_reply_does_not_depend_on_its_batch_or_typing(blip, seen):
             expected.answers[0][0],
             pytest.approx(expected.answers[0][1], abs=0.02),
         )
+
+
+def test_questions_that_wait_together_keep_their_own_photos(blip, seen):
+    other = blip.look(blip.images.regions(decode(sample_photo("coffee.png").read_bytes()).pixels))
+    photos, gate = [seen, other, seen, other], threading.Event()
+    Batched(lambda _: [gate.wait()], 1).submit([None])
+    with ThreadPoolExecutor(len(photos)) as pool:
+        replies = pool.map(lambda photo: blip.ask(photo, ["is this a cat?"])[0], photos)
+        time.sleep(0.2)
+        gate.set()
+        assert [reply.answers[0][0] for reply in replies] == ["yes", "no", "yes", "no"]
 
 
 def test_the_grid_lands_on_the_object_that_is_asked_about(blip):

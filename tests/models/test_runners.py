@@ -7,7 +7,7 @@ from torch import nn
 
 from tests.support import run
 from tuwen_models import compiled
-from tuwen_models.runners import fastest_runner
+from tuwen_models.runners import fastest_function, fastest_runner
 from tuwen_models.runtime import agreement, best_device
 from tuwen_models.samples import Samples
 from tuwen_models.transformer import Block
@@ -82,6 +82,25 @@ def test_int8_that_disagrees_with_fp32_is_not_used(caplog):
     assert "cosine" in caplog.text
     expected = linear()(SAMPLES.check[0]).detach().numpy()
     assert agreement(runner(SAMPLES.check[:1])[0], expected) > 0.999
+
+
+@needs_int8
+def test_a_function_takes_any_length_and_keeps_its_outputs():
+    class Two(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = nn.Linear(256, 64)
+
+        def forward(self, tokens, rows):
+            return self.layer(tokens), self.layer(tokens)[rows]
+
+    rows, build = torch.tensor([1, 0]), seeded(Two)
+    function = fastest_function("two", build, (inputs(5, 256)[0], rows))
+    assert function.precision == "int8"
+    given = [*inputs(9, 256, count=2), inputs(300, 256)[0]]
+    outputs = [function(tokens, rows) for tokens in given]
+    for tokens, own in zip(given, outputs, strict=True):
+        torch.testing.assert_close(own, list(build()(tokens, rows)), atol=0.05, rtol=0)
 
 
 def test_half_precision_that_disagrees_with_fp32_is_not_used(monkeypatch):

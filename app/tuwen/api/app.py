@@ -6,10 +6,13 @@ from importlib.metadata import metadata
 
 from fastapi import FastAPI
 from fastapi.concurrency import run_in_threadpool
+from starlette.formparsers import MultiPartParser
 
 from tuwen.api import answers, images, jobs, photos, search, status, texts
 from tuwen.api.problems import HANDLERS
 from tuwen.service import Service
+
+UPLOAD_IN_MEMORY = 8 * 2**20  # bytes of each file, so that a phone's photo skips the disk
 
 
 def create_app(service: Service) -> FastAPI:
@@ -19,6 +22,7 @@ def create_app(service: Service) -> FastAPI:
         yield
         await run_in_threadpool(service.live.stop)
 
+    MultiPartParser.spool_max_size = UPLOAD_IN_MEMORY
     package = metadata("tuwen")
     app = FastAPI(
         title="Tuwen",

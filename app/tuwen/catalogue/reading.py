@@ -3,13 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import func, select
-from sqlalchemy.orm import Session, selectinload
+from sqlalchemy import bindparam, func, select
+from sqlalchemy.orm import Session, joinedload
+from sqlalchemy.orm.attributes import set_committed_value
 
 from tuwen.catalogue.filters import Condition
 from tuwen.database import in_chunks
 from tuwen.schema import Item, Kind, Label
 from tuwen_models.errors import NotFoundError
+
+# Every search runs these, and building a statement takes longer than SQLite takes to answer it.
+_ITEMS = select(Item).execution_options(populate_existing=True)
+_WHOLE = _ITEMS.where(Item.id.in_(bindparam("ids"))).options(joinedload(Item.labels))
+_TEXTS = _ITEMS.where(Item.image_id.in_(bindparam("ids"))).order_by(Item.id)
 
 
 @dataclass(frozen=True)
@@ -28,12 +34,16 @@ def get_item(session: Session, kind: Kind, item_id: int) -> Item:
 
 def whole_items(session: Session, kind: Kind, ids: Sequence[int]) -> list[Item]:
     """In the order of `ids`, with labels and texts loaded, for use after the session ends."""
-    related = (Item.labels, Item.texts) if kind == Kind.IMAGE else (Item.labels,)
-    query = select(Item).where(Item.id.in_(ids), Item.kind == kind)
-    query = query.options(*map(selectinload, related)).execution_options(populate_existing=True)
-    found = {item.id: item for item in session.scalars(query)}
+    items = session.scalars(_WHOLE, {"ids": ids}).unique()
+    found = {item.id: item for item in items if item.kind == kind}
     if absent := [item_id for item_id in ids if item_id not in found]:
         raise _missing(kind, absent[0])
+    if kind == Kind.IMAGE:
+        texts: dict[int | None, list[Item]] = {item_id: [] for item_id in found}
+        for text in session.scalars(_TEXTS, {"ids": ids}):
+            texts[text.image_id].append(text)
+        for item in found.values():
+            set_committed_value(item, "texts", texts[item.id])
     return [found[item_id] for item_id in ids]
 
 

@@ -26,6 +26,7 @@ from tuwen_models.spaces import SharedSpace
 
 CHANGES_AT_ONCE = 256
 KINDS = (Kind.IMAGE, Kind.CAPTION)
+_LAST_CHANGE = select(State.last_change)
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -67,7 +68,7 @@ class Generation:
 
     def catch_up(self) -> None:
         """Include every write that has been acknowledged, by any process."""
-        for _ in self.follow(self._database.state().last_change):
+        for _ in self.follow(self._database.scalar(_LAST_CHANGE) or 0):
             pass
 
     def check_counts(self) -> None:

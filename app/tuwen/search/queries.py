@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from tuwen.catalogue.filters import Filter
@@ -18,6 +18,7 @@ from tuwen_models.words import plain_text
 
 FIRST_LOOK = 64  # hits
 FEW_MATCHES = 20_000  # are scanned about as fast as that look
+_TEXTS = select(Item.id, Item.text).where(Item.id.in_(bindparam("ids")))
 
 
 @dataclass(frozen=True)
@@ -115,9 +116,8 @@ def _presentable(session: Session, kind: Kind, hits: list[Hit], check: Filter | 
     distinct: dict[int | str, Hit] = {}
     for chunk in in_chunks(hits):
         ids = [item for item, _ in chunk]
-        conditions = check.conditions(kind, within=ids) if check else []
-        query = select(Item.id, Item.text).where(Item.id.in_(ids), *conditions)
-        texts = dict(session.execute(query).all())
+        query = _TEXTS.where(*check.conditions(kind, within=ids)) if check else _TEXTS
+        texts = dict(session.connection().execute(query, {"ids": ids}).all())
         for hit in chunk:
             if (text := texts.get(hit[0])) is not None:
                 key = plain_text(text) if kind == Kind.CAPTION else hit[0]

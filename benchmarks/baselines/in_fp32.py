@@ -1,4 +1,4 @@
-"""python -m benchmarks.baselines.training train ...: the same steps, in plain fp32 PyTorch."""
+"""python -m benchmarks.baselines.in_fp32 COMMAND ...: a command of Tuwen's, in fp32 PyTorch."""
 
 from tuwen.cli import main
 from tuwen_models import compiled, runtime
