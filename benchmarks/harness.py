@@ -25,6 +25,7 @@ KEPT = platformdirs.user_cache_path("tuwen-benchmarks", ensure_exists=True)
 # ONNX Runtime's threads spin for a while after their work, and would slow the other side.
 REST_SECONDS = 0.15
 OURS = "Tuwen"
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # The baselines run on the processor.
 
 
 def use(folder):
@@ -77,12 +78,9 @@ def baseline_server(name, *arguments):
 
 
 def peak_bytes(pid):
-    """The most that a running process has held, mapped files included. Linux only."""
-    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
-
-
-def resident_bytes(pid):
-    return psutil.Process(pid).memory_info().rss
+    """The most that a process and its children have held, mapped files included. Linux only."""
+    own = 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+    return own + sum(peak_bytes(child.pid) for child in psutil.Process(pid).children())
 
 
 @dataclass

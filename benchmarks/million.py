@@ -3,6 +3,7 @@
 import shutil
 import time
 from contextlib import contextmanager
+from unittest.mock import patch
 
 import faiss
 import numpy as np
@@ -15,7 +16,7 @@ from tests.made_up import add_photos, lot
 from tests.support import server, wait_until
 from tuwen.catalogue.filters import Filter
 from tuwen.schema import Feature, Kind
-from tuwen.search import building
+from tuwen.search import building, partition
 from tuwen.search.queries import Query, Searcher, Window
 from tuwen.search.upkeep import keep_up
 from tuwen.service import Service
@@ -60,23 +61,27 @@ def recall(found, expected):
 
 
 def on_real_photos(queries):
-    """They are too few to be partitioned, so the threshold is lowered."""
+    """They are too few to be partitioned, or to have clusters skipped, so both limits go."""
     generation = open_service(CATALOGUES[LARGE]).new_generation("pretrained")
     generation.catch_up()
     index = generation.indexes[Kind.IMAGE]
 
     def ranked(vectors):
-        return [[n for n, _ in index.search(COSINE.probes(v[None]), K)] for v in vectors]
+        return np.array(
+            [[n for n, _ in index.search(COSINE.probes(v[None]), 100)] for v in vectors]
+        )
 
     vectors = {name: encoded(texts) for name, texts in queries.items()}
     expected = {name: ranked(own) for name, own in vectors.items()}
-    threshold, building.EXACT_UP_TO = building.EXACT_UP_TO, 0
-    keep_up(generation, lambda: None)
-    building.EXACT_UP_TO = threshold
+    with patch.object(building, "EXACT_UP_TO", 0), patch.object(partition, "LEAST_READ", 0):
+        keep_up(generation, lambda: None)
     generation.snapshots[Kind.IMAGE].unlink()
     print(f"{len(index):,} real photos, {index.partition.effort}")
     for name, own in vectors.items():
-        print(f"  recall@{K} of {len(own)} {name}: {recall(ranked(own), expected[name]):.4f}")
+        found = ranked(own)
+        for k in (K, 100):
+            share = recall(found[:, :k], expected[name][:, :k])
+            print(f"  recall@{k} of {len(own)} {name}: {share:.4f}")
 
 
 @contextmanager

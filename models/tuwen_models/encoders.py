@@ -1,5 +1,6 @@
 """What every backbone shares: lazy loading, batching, and a fingerprint for its features."""
 
+import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +22,7 @@ from tuwen_models.samples import Samples, photo_samples, text_samples
 from tuwen_models.scheduling import Batched, ahead
 
 CPU_IN_FLIGHT = 8  # inputs being read or encoded, so that the next batch is always ready
+DECODED_AT_ONCE = min(os.cpu_count() or 1, 8)  # A large PNG or HEIC file takes 200 MB or more.
 
 Vectors = NDArray[np.float32]
 Regions = NDArray[np.float16]  # cells, width. They are large, so they are kept in half precision.
@@ -66,10 +68,12 @@ class Encoder(ABC, Generic[T]):
         failed: Callable[[str, Exception], None],
     ) -> Iterator[tuple[str, Vectors]]:
         """Each feature keeps its key, so a bad item shifts no other. Threads call `read`."""
+        decoding = threading.Semaphore(DECODED_AT_ONCE)
 
         def encoded(key: str) -> Vectors | Exception:
             try:
-                prepared = self.prepare(read(key))
+                with decoding:
+                    prepared = self.prepare(read(key))
             except (InputError, OSError) as error:
                 return error
             return self._load()[1]([prepared], bulk=True)[0]

@@ -77,8 +77,14 @@ class TorchRunner(_InTorch):
 
     @torch.inference_mode()
     def __call__(self, inputs: list[Tensor]) -> list[NDArray[np.float32]]:
-        batch = pad_sequence([self._placed(each) for each in inputs], batch_first=True)
-        return list(self.network(batch).float().cpu().numpy())
+        try:
+            batch = pad_sequence([self._placed(each) for each in inputs], batch_first=True)
+            return list(self.network(batch).float().cpu().numpy())
+        except torch.OutOfMemoryError:
+            if len(inputs) == 1:
+                raise
+        half = len(inputs) // 2  # Past the handler, whose traceback holds the GPU's memory.
+        return self(inputs[:half]) + self(inputs[half:])
 
 
 class TorchFunction(_InTorch):

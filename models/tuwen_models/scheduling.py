@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 from typing import Any, Generic, TypeVar
 
 import torch
 
-# Under a stream of queries, bulk work still gets one batch in this time.
-PATIENCE_SECONDS = 1.0
+# Under a stream of queries, bulk work waits this many times as long as its last batch took.
+PATIENCE = 3
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -69,9 +70,9 @@ class _Job:
 
 class _Scheduler:
     def __init__(self) -> None:
-        self._queries: list[_Job] = []
-        self._bulk: list[_Job] = []
-        self._bulk_due = 0.0
+        self._queries: deque[_Job] = deque()
+        self._bulk: deque[_Job] = deque()
+        self._bulk_waits_since, self._bulk_took = 0.0, 0.1
         self._changed, self._running = threading.Condition(), threading.Lock()
         threading.Thread(target=self._serve, name="backbones", daemon=True).start()
         atexit.register(self._running.acquire)  # Python aborts if it exits during a pass.
@@ -79,28 +80,31 @@ class _Scheduler:
     def add(self, jobs: list[_Job], bulk: bool) -> None:
         with self._changed:
             if not self._bulk:
-                self._bulk_due = time.monotonic() + PATIENCE_SECONDS
+                self._bulk_waits_since = time.monotonic()
             (self._bulk if bulk else self._queries).extend(jobs)
             self._changed.notify()
 
     def _serve(self) -> None:
         while True:
             queue = self._next_queue()
+            began = time.monotonic()
             self._run(self._take(queue))
             if queue is self._bulk:
-                self._bulk_due = time.monotonic() + PATIENCE_SECONDS
+                self._bulk_waits_since = time.monotonic()
+                self._bulk_took = self._bulk_waits_since - began
 
-    def _next_queue(self) -> list[_Job]:
+    def _next_queue(self) -> deque[_Job]:
         with self._changed:
             self._changed.wait_for(lambda: self._queries or self._bulk)
-            overdue = self._bulk and time.monotonic() >= self._bulk_due
+            waited = time.monotonic() - self._bulk_waits_since
+            overdue = self._bulk and waited >= PATIENCE * self._bulk_took
             return self._bulk if overdue or not self._queries else self._queries
 
-    def _take(self, queue: list[_Job]) -> list[_Job]:
+    def _take(self, queue: deque[_Job]) -> list[_Job]:
         """It never waits for company, so a lone request starts at once."""
         with self._changed:
             work = queue[0].work
-            batch = [job for job in queue if job.work is work][: work.size]
+            batch = list(islice((job for job in queue if job.work is work), work.size))
             for job in batch:
                 queue.remove(job)
             return batch

@@ -29,7 +29,7 @@ def made_up(count, seed):
 def _small_limits(monkeypatch):
     monkeypatch.setattr(building, "EXACT_UP_TO", 1000)
     monkeypatch.setattr(partition, "LEAST_READ", 0)
-    monkeypatch.setattr(partition, "LADDER", ((0.5, 130), (1, 200)))
+    monkeypatch.setattr(partition, "LADDER", ((0.5, 400), (1, 500)))
     monkeypatch.setattr("tuwen.search.upkeep.QUERIES", ["sunset", "a muddy path", "雪山"])
 
 
@@ -79,17 +79,30 @@ def test_filters_deletes_and_adds_hold_in_the_partitioned_form(service, vectors,
         assert recall(service, generation, kept, metadata=metadata) >= 0.98
 
     query = made_up(1, 2)[0]
-    pages = [found(service, generation, query, 10, offset) for offset in (0, 10, 20)]
-    assert np.ravel(pages).tolist() == found(service, generation, query, 30)
-    assert set(found(service, generation, query, 500)) == set(exact(vectors, query, 500))
+    assert np.isin(found(service, generation, query, 500), exact(vectors, query, 500)).mean() > 0.95
 
     # More than a shortlist holds, so that hidden codes would crowd out every other.
-    best = exact(vectors, query, 300)
+    best = exact(vectors, query, 600)
     service.catalogue.delete(Kind.IMAGE, best)
     left = {n: vector for n, vector in vectors.items() if n not in best}
     assert np.isin(found(service, generation, query), exact(left, query, 12)).all()
     add_photos(service.database, pretrained.images.fingerprint, query[None])
     assert found(service, generation, query, 1) == [COUNT + 1]
+
+
+@pytest.mark.parametrize("metadata", [None, '{"lot": {"lt": 5000}}'])
+def test_pages_agree_where_the_partition_misses_results(service, vectors, monkeypatch, metadata):
+    for module in ("index", "queries"):
+        monkeypatch.setattr(f"tuwen.search.{module}.FEW", 100)
+    generation, query = opened(service), made_up(1, 2)[0]
+    keep_up(generation, lambda: None)
+    generation.indexes[Kind.IMAGE].partition.effort = partition.Effort(6, 140)
+    pages = [found(service, generation, query, 20, n, metadata) for n in range(0, 300, 20)]
+    whole = found(service, generation, query, 300, 0, metadata)
+    assert np.ravel(pages).tolist() == whole
+    kept = {n: vector for n, vector in vectors.items() if not metadata or lot(n) < 5000}
+    assert set(whole) <= set(kept)
+    assert set(exact(kept, query, 100)) - set(whole)
 
 
 def test_a_partition_that_fails_the_recall_check_is_not_used(service, vectors, monkeypatch):
@@ -98,7 +111,7 @@ def test_a_partition_that_fails_the_recall_check_is_not_used(service, vectors, m
     keep_up(generation, lambda: None)
     index = generation.indexes[Kind.IMAGE]
     assert index.partition is None
-    assert not building.is_due(index)
+    assert not building.is_due(index, snapshot_seconds=0)
     assert recall(service, generation, vectors) == 1
 
 
@@ -109,8 +122,8 @@ def test_writes_during_a_build_are_in_its_partition(service, vectors, pretrained
 
     def write():
         add_photos(service.database, pretrained.images.fingerprint, new.pop(0)[None])
-        deleted.append(len(new) + 1)
-        service.catalogue.delete(Kind.IMAGE, deleted[-1:])
+        deleted.extend(range(len(deleted) + 1, len(deleted) + 101))
+        service.catalogue.delete(Kind.IMAGE, deleted[-100:])
         generation.catch_up()
 
     keep_up(generation, write)
@@ -144,6 +157,26 @@ def test_a_snapshot_is_reconciled_with_the_catalogue(service, new_service, vecto
     for damaged in (whole[:-100], whole[:50_000] + b"damage" + whole[50_006:], b""):
         path.write_bytes(damaged)
         assert restored.new_generation("pretrained").backlog() == COUNT
+
+
+def test_deleted_vectors_leave_the_snapshot(service, vectors, monkeypatch):
+    generation = opened(service)
+    path, first = generation.snapshots[Kind.IMAGE], np.float16(vectors[1]).tobytes()
+
+    def delete(ids):
+        service.catalogue.delete(Kind.IMAGE, ids)
+        generation.catch_up()
+        keep_up(generation, lambda: None)
+
+    keep_up(generation, lambda: None)
+    assert first in path.read_bytes()
+    monkeypatch.setattr(building, "PURGE_SECONDS", 0)
+    delete([1])
+    assert first not in path.read_bytes()
+    monkeypatch.setattr(building, "EXACT_UP_TO", COUNT)
+    delete([2])
+    assert not path.exists()
+    assert generation.indexes[Kind.IMAGE].partition is None
 
 
 def test_a_server_partitions_in_the_background(vectors, client, service):

@@ -7,7 +7,7 @@ from torch import nn
 
 from tests.support import run
 from tuwen_models import compiled
-from tuwen_models.runners import fastest_function, fastest_runner
+from tuwen_models.runners import TorchRunner, fastest_function, fastest_runner
 from tuwen_models.runtime import agreement, best_device
 from tuwen_models.samples import Samples
 from tuwen_models.transformer import Block
@@ -120,3 +120,14 @@ def test_openvino_is_loaded_without_its_telemetry():
         "from openvino.tools.ovc import convert_impl; print(convert_impl.tm.__name__)"
     )
     assert run("-c", script, program=[sys.executable]).stdout.strip().endswith("telemetry_stub")
+
+
+def test_a_batch_that_does_not_fit_is_split():
+    class Cramped(nn.Module):
+        def forward(self, batch):
+            if len(batch) > 2:
+                raise torch.OutOfMemoryError
+            return -batch
+
+    given = inputs(3, count=7)
+    assert np.array_equal(TorchRunner(Cramped())(given), -torch.stack(given))

@@ -1,3 +1,4 @@
+import math
 import threading
 from contextlib import contextmanager
 
@@ -37,11 +38,11 @@ def test_what_waits_is_batched_and_a_lone_item_is_not_held(double, batches):
     assert batches == [[9], [0, 1, 2], [3, 4]]
 
 
-@pytest.mark.parametrize(("patience", "first"), [(3600, [7]), (0, [0, 1, 2])])
+@pytest.mark.parametrize(("patience", "first"), [(math.inf, [7]), (0, [0, 1, 2])])
 def test_a_query_goes_first_unless_bulk_work_is_overdue(
     patience, first, double, batches, monkeypatch
 ):
-    monkeypatch.setattr(scheduling, "PATIENCE_SECONDS", patience)
+    monkeypatch.setattr(scheduling, "PATIENCE", patience)
     with cores_taken():
         futures = double.submit(range(6), bulk=True) + double.submit([7])
     assert [future.result() for future in futures] == [0, 2, 4, 6, 8, 10, 14]

@@ -3,18 +3,19 @@
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from statistics import mean
 
 import numpy as np
 
 from tuwen.search.index import VectorIndex
 from tuwen.search.partition import Partition
 from tuwen.search.snapshots import SnapshotWriter
+from tuwen.search.store import Ids
 from tuwen_models.encoders import Vectors
 from tuwen_models.scoring import Scoring
 
 EXACT_UP_TO = 30_000  # vectors, which take about 3 ms to scan
 REBUILD_AFTER = 0.2  # of the vectors have come or gone
+PURGE_SECONDS = 3600  # A deleted item's vector is in the snapshot until the next build.
 MIN_RECALL, RECALL_DEPTH = 0.99, 20
 ROWS_AT_ONCE = 8192
 # Equal vectors score alike, up to the rounding of two ways to multiply.
@@ -23,9 +24,13 @@ _TIE = 1e-5
 log = logging.getLogger(__name__)
 
 
-def is_due(index: VectorIndex) -> bool:
-    large = len(index) > EXACT_UP_TO or index.partition is not None
-    return large and index.unsettled > REBUILD_AFTER * len(index)
+def is_due(index: VectorIndex, snapshot_seconds: float) -> bool:
+    drifted = index.unsettled > REBUILD_AFTER * len(index)
+    return drifted or (index.has_removed and snapshot_seconds > PURGE_SECONDS)
+
+
+def is_large(index: VectorIndex) -> bool:
+    return len(index) > EXACT_UP_TO
 
 
 def sample_of(index: VectorIndex, count: int) -> Vectors:
@@ -58,7 +63,7 @@ def build(
             partition.add(rows)
             vectors = rows.vectors.astype(np.float32)
             for group in groups:
-                group.compare_with(vectors)
+                group.compare_with(rows.ids, vectors)
             ids.append(rows.ids)
             marks.append(rows.marks)
         admitted = partition if _tune(partition, index, groups) else None
@@ -67,24 +72,30 @@ def build(
 
 
 class _Group:
-    """Queries, with the scores of the results that an exact search gives them."""
+    """Queries, with the results that an exact search gives them."""
 
     def __init__(self, scoring: Scoring, vectors: Vectors, same_kind: bool) -> None:
         self._scoring, self._vectors, self._same_kind = scoring, vectors, same_kind
         self._best = np.full((len(vectors), RECALL_DEPTH), -np.inf, np.float32)
+        self._ids = np.zeros(self._best.shape, np.int64)
 
-    def compare_with(self, gallery: Vectors) -> None:
+    def compare_with(self, ids: Ids, gallery: Vectors) -> None:
         scores = self._scoring.scores(self._vectors, gallery, self._same_kind)
         both = np.hstack([self._best, scores])
-        self._best = np.partition(both, -RECALL_DEPTH)[:, -RECALL_DEPTH:]
+        named = np.hstack([self._ids, np.broadcast_to(ids, scores.shape)])
+        kept = np.argpartition(both, -RECALL_DEPTH)[:, -RECALL_DEPTH:]
+        self._best, self._ids = (np.take_along_axis(each, kept, 1) for each in (both, named))
 
     def recall(self, index: VectorIndex, partition: Partition) -> float:
-        shares = []
-        for vector, least in zip(self._vectors, self._best.min(1).clip(max=1), strict=True):
+        """Of the results that have not been deleted since."""
+        found = wanted = 0
+        for vector, best, ids in zip(self._vectors, self._best, self._ids, strict=True):
             probes = self._scoring.probes(vector[None], self._same_kind)
             hits = index.search(probes, RECALL_DEPTH, trial=partition)
-            shares.append(sum(score >= least - _TIE for _, score in hits) / RECALL_DEPTH)
-        return mean(shares)
+            left, least = len(index.take(ids).ids), min(best.min(), 1) - _TIE
+            found += sum(score >= least for _, score in hits[:left])
+            wanted += left
+        return found / max(wanted, 1)
 
 
 def _tune(partition: Partition, index: VectorIndex, groups: list[_Group]) -> bool:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +13,8 @@ from tuwen_models.scoring import Probe
 
 Hit = tuple[int, float]  # id, score
 
-# The partition serves rankings up to this length, all from one shortlist, so that pages agree.
-MAX_PARTITIONED_DEPTH = 128
+PARTITIONED_DEPTH = 128  # The partition gives this much of a ranking, and a scan the rest.
+FEW = 20_000  # given items are scanned about as fast as a shortlist is made
 
 
 class VectorIndex:
@@ -22,6 +23,7 @@ class VectorIndex:
         self.partition: Partition | None = None
         self.left_out: set[int] = set()  # items that have no vector
         self.unsettled = 0  # vectors that came or went since `settle`
+        self.has_removed = False  # whether any went
         # FAISS aborts the process if a write overlaps a search.
         self._lock = threading.Lock()
 
@@ -57,6 +59,7 @@ class VectorIndex:
                 self.partition.remove(gone)
                 self.partition.add(added)
             self.unsettled += len(gone) + len(added.ids)
+            self.has_removed |= len(gone) > 0
             self.left_out.difference_update(touched.tolist())
             self.left_out.update(new.ids[~usable].tolist())
 
@@ -69,6 +72,11 @@ class VectorIndex:
                 partition.remove(ids[~current])
                 partition.add(self._store.take(missing))
             self.partition, self.unsettled = partition, int((~current).sum()) + len(missing)
+            self.has_removed = not current.all()
+
+    def drop_partition(self) -> None:
+        with self._lock:
+            self.partition = None
 
     def search(
         self,
@@ -79,16 +87,39 @@ class VectorIndex:
     ) -> list[Hit]:
         """One query's best `count`, at most. Ties go to the lower id, so that pages agree.
 
-        Every score is exact, and so is the ranking `among` given items.
+        Every score is exact, and so is the ranking `among` FEW items.
         """
+        partition = trial or self.partition
+        if partition is None or (among is not None and len(among) <= FEW):
+            return self._ranked(probes, count, among, None)
+        if among is None and count <= PARTITIONED_DEPTH:
+            return self._ranked(probes, count, None, partition)
+        head = self._ranked(probes, PARTITIONED_DEPTH, None, partition)
+        ranking = head
+        if among is not None:
+            ranking = list(compress(head, np.isin([item for item, _ in head], among)))
+        # What the partition missed stays out, or it would shift a later page onto an earlier one.
+        tail: list[Hit] = []
+        fetch = 2 * count
+        while head and len(ranking) + len(tail) < count:
+            exact = self._ranked(probes, fetch, among, None)
+            tail = [hit for hit in exact if _order(hit) > _order(head[-1])]
+            if len(exact) < fetch:
+                break
+            fetch *= 4
+        return (ranking + tail)[:count]
+
+    def _ranked(
+        self, probes: Sequence[Probe], count: int, among: Ids | None, partition: Partition | None
+    ) -> list[Hit]:
         fetch = count + 1
         while True:
             best: dict[int, float] = {}
             unseen = -np.inf  # the most that an item which was not fetched could score
             for probe in probes:
                 with self._lock:
-                    partition, candidates = trial or self.partition, among
-                    if partition and among is None and fetch <= MAX_PARTITIONED_DEPTH:
+                    candidates = among
+                    if partition:
                         shortlist = partition.shortlist(probe.vectors)
                         candidates = shortlist if len(shortlist) >= fetch else None
                     limit = min(fetch, len(self) + 1)
@@ -100,8 +131,12 @@ class VectorIndex:
                 for item, score in zip(found[valid].tolist(), scores[valid].tolist(), strict=True):
                     best[item] = max(score, best.get(item, -1))
                 unseen = max(unseen, scores[-1]) if valid[-1] else unseen
-            hits = sorted(best.items(), key=lambda hit: (-hit[1], hit[0]))[:count]
+            hits = sorted(best.items(), key=_order)[:count]
             # A scan cuts a tie anywhere, so look on until it has ended.
             if not hits or unseen < hits[-1][1]:
                 return hits
             fetch *= 4
+
+
+def _order(hit: Hit) -> tuple[float, int]:
+    return -hit[1], hit[0]

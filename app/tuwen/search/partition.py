@@ -40,12 +40,13 @@ class Partition:
         vectors = sample(max(SAMPLES_PER_CLUSTER * clusters, LEAST_SAMPLES))
         bases = _bases(vectors)
         reduced, width = vectors @ bases[0], bases.shape[2]
-        # Any centroids serve, and the recall check follows, so a GPU may find them.
-        means = faiss.Kmeans(width, clusters, niter=10, min_points_per_centroid=1, gpu=True)
-        means.train(reduced)
+        try:  # Any centroids serve, and the recall check follows, so a GPU may find them.
+            centroids = _centroids(reduced, clusters, gpu=True)
+        except RuntimeError:  # The networks have taken its memory.
+            centroids = _centroids(reduced, clusters, gpu=False)
         form = f"IVF{clusters},PQ{width // 2}x4fsr"
         codes: Any = faiss.index_factory(width, form, faiss.METRIC_INNER_PRODUCT)
-        codes.quantizer.add(means.centroids)
+        codes.quantizer.add(centroids)
         codes.train(reduced)
         return cls(codes, bases, np.zeros(0, np.int64), Effort(clusters, LADDER[-1][1]))
 
@@ -83,6 +84,12 @@ class Partition:
         found = self._codes.search(reduced, self.effort.shortlist, params=parameters)[1][0]
         ids: Ids = self._ids[found[found >= 0]]
         return ids
+
+
+def _centroids(vectors: Vectors, count: int, gpu: bool) -> Any:
+    means = faiss.Kmeans(vectors.shape[1], count, niter=10, min_points_per_centroid=1, gpu=gpu)
+    means.train(vectors)
+    return means.centroids
 
 
 def _bases(vectors: Vectors) -> Vectors:

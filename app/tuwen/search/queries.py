@@ -10,14 +10,13 @@ from tuwen.catalogue.reading import get_item, whole_items
 from tuwen.database import Database, in_chunks
 from tuwen.schema import Item, Kind
 from tuwen.search.generation import Generation
-from tuwen.search.index import Hit
+from tuwen.search.index import FEW, Hit
 from tuwen.search.store import Ids
 from tuwen_models.encoders import Vectors
 from tuwen_models.errors import NotFoundError
 from tuwen_models.words import plain_text
 
 FIRST_LOOK = 64  # hits
-FEW_MATCHES = 20_000  # are scanned about as fast as that look
 _TEXTS = select(Item.id, Item.text).where(Item.id.in_(bindparam("ids")))
 
 
@@ -100,7 +99,7 @@ class Searcher:
         if chosen.labels or chosen.tests:
             among = self.generation.matches.known(session, kind, chosen)
             # Listing what a wide filter keeps is slow, and enough of the best hits usually pass it.
-            worth_it = wanted <= FIRST_LOOK and (among is None or len(among) > FEW_MATCHES)
+            worth_it = wanted <= FIRST_LOOK and (among is None or len(among) > FEW)
             if worth_it and (shown := best(FIRST_LOOK, None, chosen)) is not None:
                 return shown
             if among is None:

@@ -47,6 +47,8 @@ class VectorStore:
         self._codec = faiss.IndexIVFScalarQuantizer(
             faiss.IndexFlatIP(width), width, 1, half, product, False
         )
+        # FAISS never frees a scanner, so there is only one.
+        self._scanner: Any = self._codec.get_InvertedListScanner(False, None, None)
 
     def ids(self) -> Ids:
         return self._ids[: self.count].copy()
@@ -88,12 +90,11 @@ class VectorStore:
         """The `count` highest products in order, and their items. -1 pads the ids."""
         query = np.ascontiguousarray(query, np.float32)
         products, found = np.full(count, -np.inf, np.float32), np.full(count, -1, np.int64)
-        scanner: Any = self._codec.get_InvertedListScanner(False, None, None)
-        scanner.set_query(faiss.swig_ptr(query))
-        scanner.set_list(0, 0.0)
+        self._scanner.set_query(faiss.swig_ptr(query))
+        self._scanner.set_list(0, 0.0)
         for ids, vectors in self._parts(among):
             arrays: list[NDArray[Any]] = [vectors.view(np.uint8), ids, products, found]
-            scanner.scan_codes(len(ids), *map(faiss.swig_ptr, arrays), count)
+            self._scanner.scan_codes(len(ids), *map(faiss.swig_ptr, arrays), count)
         order = np.argsort(-products, kind="stable")
         return products[order], found[order]
 

@@ -3,13 +3,14 @@
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable
 
 import faiss
 import numpy as np
 
 from tuwen.schema import Kind
-from tuwen.search.building import build, is_due, sample_of
+from tuwen.search.building import build, is_due, is_large, sample_of
 from tuwen.search.generation import Generation
 from tuwen.search.snapshots import writing
 from tuwen_models.encoders import Vectors
@@ -30,9 +31,14 @@ def keep_up(generation: Generation, check_wanted: Callable[[], None]) -> None:
         index = generation.indexes[kind]
         for other in set(path.parent.glob(f"*-{kind}s.zip")) - {path}:
             other.unlink(missing_ok=True)
-        if is_due(index):
+        if not is_due(index, time.time() - (path.stat().st_mtime if path.exists() else 0)):
+            continue
+        if is_large(index):
             queries = _likely_queries(generation, kind)
             build(index, generation.space.scoring, queries, writing(path), check_wanted)
+        else:
+            index.drop_partition()
+            path.unlink(missing_ok=True)
 
 
 def _likely_queries(generation: Generation, kind: Kind) -> dict[bool, list[Vectors]]:
