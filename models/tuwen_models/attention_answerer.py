@@ -39,13 +39,13 @@ class AttentionAnswerer(Answerer[Scene]):
     @torch.inference_mode()
     def look(self, regions: Regions) -> Scene:
         network = self._networks.sighted
-        return network.look(network.standardised(torch.tensor(regions)[None]))[0]
+        return network.look(network.standardised(torch.tensor(regions)[None]))
 
     @torch.inference_mode()
     def ask(self, seen: Scene, questions: Sequence[str]) -> list[Reply]:
-        logits, steps = self._networks.sighted(self._ids(questions), [seen], [len(questions)])
+        logits, steps = self._networks.sighted(self._ids(questions), seen)
         best = (logits * self._networks.sharpness).softmax(1).topk(min(RANKED, logits.shape[1]))
-        side = math.isqrt(len(seen.regions))
+        side = math.isqrt(seen.regions.shape[1])
         grids = torch.stack(steps, 1).unflatten(2, (side, side)).numpy()
         return [
             Reply([(self._answers[n], p) for p, n in zip(shares, numbers, strict=True)], grid)

@@ -1,6 +1,5 @@
 """Stacked attention networks (Yang et al. 2016), as Li and Lü train them."""
 
-from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import torch
@@ -25,10 +24,10 @@ class AttentionShape(BaseModel, frozen=True, extra="forbid"):
 
 
 class Scene(NamedTuple):
-    """All the work on one photo that does not depend on the question."""
+    """All the work on some photos that does not depend on the question."""
 
-    regions: Tensor  # cells, query width
-    keys: tuple[Tensor, ...]  # for each layer: cells, attention width
+    regions: Tensor  # photos, cells, query width
+    keys: list[Tensor]  # for each layer: photos, cells, attention width
 
 
 class StackedAttentionNet(nn.Module):
@@ -58,26 +57,28 @@ class StackedAttentionNet(nn.Module):
         if isinstance(self.question, _Cnn):
             self.question.bias[:] = -self.question.strongest(self.words, ids).mean(0)
 
-    def look(self, features: Tensor) -> list[Scene]:
+    def look(self, features: Tensor) -> Scene:
         regions = self.regions(features).tanh()
-        keys = [layer.keys(regions) for layer in self._layers]
-        return [Scene(cells, tuple(own)) for cells, *own in zip(regions, *keys, strict=True)]
+        return Scene(regions, [layer.keys(regions) for layer in self._layers])
 
     def forward(
-        self, ids: Tensor, scenes: Sequence[Scene] = (), counts: Sequence[int] = ()
+        self, ids: Tensor, scene: Scene | None = None, photos: Tensor | None = None
     ) -> tuple[Tensor, list[Tensor]]:
         """The answers' logits, and each layer's attention (questions, cells).
 
-        The first `counts[0]` questions are about the first scene, and so on.
+        `photos` numbers each question's photo in the scene. By default it is the first.
         """
         query = self.question(self.words, ids)
         attention = []
-        for step, layer in enumerate(self._layers):
-            parts = zip(scenes, layer.query(query).split(list(counts)), strict=True)
-            weights = [layer(scene.keys[step], asked) for scene, asked in parts]
-            seen = [own @ scene.regions for own, scene in zip(weights, scenes, strict=True)]
-            query = query + torch.cat(seen)
-            attention.append(torch.cat(weights))
+        if scene:
+            photos = torch.zeros_like(ids[:, 0]) if photos is None else photos
+            # As products, choosing a photo is quicker than indexing, above all on the way back.
+            own = F.one_hot(photos, len(scene.regions)).float()
+            for layer, keys in zip(self._layers, scene.keys, strict=True):
+                weights = layer(torch.tensordot(own.to(keys.dtype), keys, 1), query)
+                spread = (own[:, :, None] * weights[:, None]).flatten(1)
+                query = query + spread @ scene.regions.flatten(0, 1)
+                attention.append(weights)
         return self.classifier(self.dropout(query)), attention
 
 
@@ -100,8 +101,9 @@ class _AttentionLayer(nn.Module):
             for layer, gain in ((self.keys, 8), (self.query, 5), (self.score, 3)):
                 layer.weight.mul_(gain)
 
-    def forward(self, keys: Tensor, asked: Tensor) -> Tensor:
-        weights: Tensor = self.score((keys + asked[:, None]).tanh_())[..., 0].float().softmax(-1)
+    def forward(self, keys: Tensor, query: Tensor) -> Tensor:
+        hidden = (keys + self.query(query)[:, None]).tanh_()
+        weights: Tensor = self.score(hidden)[..., 0].float().softmax(-1)
         return weights
 
 

@@ -15,7 +15,7 @@ def small(**options):
 
 def test_the_network_computes_the_papers_formulas():
     network, photos = small(), torch.randn(2, 9, 512)
-    logits, attention = network(IDS, network.look(photos), [2, 1])
+    logits, attention = network(IDS, network.look(photos), torch.tensor([0, 0, 1]))
     columns = network.question.filters.weight.split([2, 3, 3, 4, 4, 4])
     kernels = [torch.stack(columns[a:b][::-1], -1) for a, b in ((0, 1), (1, 3), (3, 6))]
     for n, photo in enumerate((0, 0, 1)):
@@ -33,8 +33,8 @@ def test_the_network_computes_the_papers_formulas():
 @pytest.mark.parametrize("question_model", ["cnn", "lstm"])
 def test_an_answer_does_not_depend_on_its_batch(question_model):
     network = small(question_model=question_model, layers=3)
-    scenes = network.look(torch.randn(1, 9, 512))
-    together, steps = network(IDS, scenes, [3])
+    scene = network.look(torch.randn(1, 9, 512))
+    together, steps = network(IDS, scene)
     assert len(steps) == 3
     for ids, expected in zip(IDS, together, strict=True):
-        torch.testing.assert_close(network(ids[ids != 0][None], scenes, [1])[0][0], expected)
+        torch.testing.assert_close(network(ids[ids != 0][None], scene)[0][0], expected)

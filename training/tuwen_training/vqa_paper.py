@@ -87,9 +87,9 @@ class AttentionTask(QuestionTask):
     def logits(self, part: Examples, batch: Tensor) -> Tensor:
         network, config = self.network, self._config
         ids = drop_words(self._ids[part][batch], config.word_dropout * network.training)
-        scenes, counts = [], []
+        scene = shared = None
         if network.layers:
-            photos, shared = part.photos[batch].unique_consecutive(return_counts=True)
+            photos, shared = part.photos[batch].unique_consecutive(return_inverse=True)
             keys = [part.samples[photo].hash for photo in photos.tolist()]
             regions = self._run.cache.stack(self._run.backbone, keys)
             if network.training:
@@ -97,9 +97,9 @@ class AttentionTask(QuestionTask):
                 kept = torch.randperm(cells)[: math.ceil(cells * (1 - config.cell_dropout))]
                 regions = regions[:, kept]
             features = network.standardised(regions.to(self.device))
-            scenes = network.look(self._disturbed(features) if network.training else features)
-            counts = shared.tolist()
-        logits: Tensor = network(trimmed(ids).to(self.device), scenes, counts)[0]
+            scene = network.look(self._disturbed(features) if network.training else features)
+            shared = shared.to(self.device)
+        logits: Tensor = network(trimmed(ids).to(self.device), scene, shared)[0]
         return logits
 
     def _disturbed(self, features: Tensor) -> Tensor:
