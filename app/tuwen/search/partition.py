@@ -15,7 +15,7 @@ from tuwen_models.encoders import Vectors
 DIMENSIONS = 384  # Each two get 4 bits.
 SAMPLES_PER_CLUSTER, LEAST_SAMPLES = 50, 20_000
 # The share of the clusters that a query reads, and the length of its shortlist.
-LADDER = ((0.1, 500), (0.2, 750), (0.3, 1000), (0.45, 1500), (0.7, 2000), (1, 2000), (1, 6000))
+LADDER = ((0.15, 500), (0.3, 1000), (0.5, 1500), (0.7, 2000), (0.85, 2000), (1, 2000), (1, 6000))
 LEAST_READ = 50_000  # codes. Fewer would save no time worth having.
 
 
@@ -38,7 +38,7 @@ class Partition:
     def trained(cls, sample: Callable[[int], Vectors], size: int) -> "Partition":
         clusters = max(1, math.isqrt(size))
         vectors = sample(max(SAMPLES_PER_CLUSTER * clusters, LEAST_SAMPLES))
-        bases = _bases(vectors)
+        bases = _bases(vectors[:LEAST_SAMPLES])
         reduced, width = vectors @ bases[0], bases.shape[2]
         try:  # Any centroids serve, and the recall check follows, so a GPU may find them.
             centroids = _centroids(reduced, clusters, gpu=True)

@@ -87,7 +87,10 @@ class VectorStore:
         self._places[ids], self._places[self._ids[gaps]], self.count = 0, gaps + 1, end
 
     def best(self, query: Vectors, count: int, among: Ids | None) -> tuple[Vectors, Ids]:
-        """The `count` highest products in order, and their items. -1 pads the ids."""
+        """The `count` highest products in order, and their items. -1 pads the ids.
+
+        `among` repeats no id.
+        """
         query = np.ascontiguousarray(query, np.float32)
         products, found = np.full(count, -np.inf, np.float32), np.full(count, -1, np.int64)
         self._scanner.set_query(faiss.swig_ptr(query))
@@ -102,7 +105,8 @@ class VectorStore:
         if among is None:
             yield self._ids[: self.count], self._vectors[: self.count]
             return
-        rows = np.unique(self._rows(among[self.has(among)]))
+        rows = self._rows(among)
+        rows = np.sort(rows[rows >= 0])
         for start in range(0, len(rows), _GATHERED_AT_ONCE):
             part = rows[start : start + _GATHERED_AT_ONCE]
             yield self._ids[part], self._vectors.take(part, 0)
