@@ -110,10 +110,10 @@ def timed(work, *arguments):
     return time.perf_counter() - start
 
 
-def in_turns(sides, inputs, turn, clients=1):
+def in_turns(sides, inputs, turn, clients=1, timings=None):
     """Each side takes `turn` of the inputs, then the next side the same ones. A host's speed
-    drifts, and this way it drifts for all alike."""
-    timings = defaultdict(Timings)
+    drifts, and this way it drifts for all alike. It adds to any earlier `timings`."""
+    timings = defaultdict(Timings, timings or {})
     with ThreadPoolExecutor(clients) as pool:
         for start in range(0, len(inputs), turn):
             for name, ask in sides.items():
@@ -153,9 +153,19 @@ def report(title, timings):
     print(f"{title}: {ratios}", *(f"  {n}: {t}" for n, t in timings.items()), sep="\n", flush=True)
 
 
-def compare_servers(title, servers, ask, inputs, turn, clients=1):
-    sides = {name: lambda x, h=http: ask(h, x).raise_for_status() for name, http in servers.items()}
-    timings = in_turns(sides, inputs, turn, clients)
-    for name, http in servers.items():
-        timings[name].peak = peak_bytes(http.process.pid)
-    report(title, timings)
+def compare_servers(servers, *cases, rounds=1):
+    """A case is a title, a request, its inputs, a turn and the clients. The cases take turns too,
+    so that each meets the host's quick and slow spells."""
+    timings = {}
+    for number in range(rounds):
+        for title, ask, inputs, turn, clients in cases:
+            sides = {
+                name: lambda x, h=http, a=ask: a(h, x).raise_for_status()
+                for name, http in servers.items()
+            }
+            own = inputs[number::rounds]
+            timings[title] = in_turns(sides, own, turn, clients, timings.get(title))
+    for title, own in timings.items():
+        for name, http in servers.items():
+            own[name].peak = peak_bytes(http.process.pid)
+        report(title, own)

@@ -124,7 +124,7 @@ def _over_http(flat, queries):
     use(CATALOGUES[SMALL])
     with server(KEPT / "log", "--no-worker") as small, started("Restart") as large:
         servers = {f"{COUNT:,} photos": large, f"{SMALL:,} photos": small}
-        compare_servers("Text to photos", servers, by_text, queries["captions"][-150:], turn=10)
+        compare_servers(servers, ("Text to photos", by_text, queries["captions"][-150:], 10, 1))
         for name, texts in queries.items():
             texts = texts[:200]
             scores = (

@@ -42,7 +42,7 @@ def search(data):
     """No text or photo is sent twice, except where the title says so."""
     pascal = data / "pascal-sentences"
     texts, photos = inputs.captions(pascal), inputs.photos(pascal)
-    phone = inputs.phone_photos(pascal, 64)
+    phone = inputs.phone_photos(pascal, 144)
     folder = use_imported(data / "flickr8k-test")
     with (
         server(folder / "log") as ours,
@@ -50,19 +50,20 @@ def search(data):
     ):
         ours.headers.update(bearer(run("keys", "create", "--scope", "search").stdout.strip()))
         servers = {OURS: ours, "ONNX Runtime": theirs}
-        for ask, warming in ((by_text, texts[-8:]), (by_photo, photos[200:208])):
+        for ask, warming in ((by_text, texts[-8:]), (by_photo, photos[204:212])):
             sides = {name: lambda x, h=http, a=ask: a(h, x) for name, http in servers.items()}
             in_turns(sides, warming, turn=8, clients=4)
-        for title, ask, given, turn, clients in (
-            ("Text to photos", by_text, texts[:100], 10, 1),
-            ("Text to photos, 8 clients", by_text, texts[100:292], 64, CLIENTS),
-            ("Photo to captions", by_photo, photos[:40], 5, 1),
-            ("Photo to captions, 8 clients", by_photo, photos[40:136], 32, CLIENTS),
-            ("12 MP photo to captions", by_photo, phone[:32], 4, 1),
-            ("12 MP photo to captions, 8 clients", by_photo, phone[32:], 32, CLIENTS),
-            ("A repeated text", by_text, texts[:20], 10, 1),
-        ):
-            compare_servers(title, servers, ask, given, turn, clients)
+        compare_servers(
+            servers,
+            ("Text to photos", by_text, texts[:180], 10, 1),
+            ("Text to photos, 8 clients", by_text, texts[180:468], 48, CLIENTS),
+            ("Photo to captions", by_photo, photos[:60], 5, 1),
+            ("Photo to captions, 8 clients", by_photo, photos[60:204], 24, CLIENTS),
+            ("12 MP photo to captions", by_photo, phone[:48], 4, 1),
+            ("12 MP photo to captions, 8 clients", by_photo, phone[48:], 16, CLIENTS),
+            ("A repeated text", by_text, texts[-8:] * 6, 8, 1),
+            rounds=6,
+        )
 
 
 def importing(data):
@@ -104,15 +105,15 @@ def questions(data):
         servers = {OURS: ours, "transformers": theirs}
         sides = {name: lambda x, h=http: ask(h, x) for name, http in servers.items()}
         in_turns(sides, asked[-1], turn=2)
-        both = in_turns(sides, [pair for two in asked[:16] for pair in two], turn=2)
+        both = in_turns(sides, [pair for two in asked[:48] for pair in two], turn=2)
         for title, place in (("A question on a new photo", 0), ("A further question", 1)):
             timings = {}
             for name, http in servers.items():
                 own = both[name].seconds[place::2]
                 timings[name] = Timings(own, sum(own), len(own), peak_bytes(http.process.pid))
             report(title, timings)
-        further = [(asked[15][0][0], two[0][1]) for two in asked[16:32]]
-        compare_servers("Further questions, 8 clients", servers, ask, further, 16, CLIENTS)
+        further = [(asked[47][0][0], two[0][1]) for two in asked[48:64]]
+        compare_servers(servers, ("Further questions, 8 clients", ask, further, 16, CLIENTS))
 
 
 def startup(_data):
