@@ -160,7 +160,8 @@ class _Mlp(nn.Module):
 
         def first(neurons: Tensor) -> nn.Module:
             part = _linear(mlp.fc1.weight[neurons], mlp.fc1.bias[neurons])
-            return nn.Sequential(_Product(part, self.grid, given.mean, limit), mlp.gelu)
+            # The exact GELU is quicker here than its approximation, and within a rounding of it.
+            return nn.Sequential(_Product(part, self.grid, given.mean, limit), nn.GELU())
 
         second = _linear(mlp.fc2.weight[:, quiet], mlp.fc2.bias)
         self.quiet = nn.Sequential(

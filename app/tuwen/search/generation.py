@@ -68,7 +68,11 @@ class Generation:
 
     def catch_up(self) -> None:
         """Include every write that has been acknowledged, by any process."""
-        for _ in self.follow(self._database.scalar(_LAST_CHANGE) or 0):
+        with self._database.read() as session:
+            self.catch_up_with(session)
+
+    def catch_up_with(self, session: Session) -> None:
+        for _ in self.follow(session.connection().scalar(_LAST_CHANGE) or 0):
             pass
 
     def check_counts(self) -> None:

@@ -71,9 +71,9 @@ class Searcher:
         )
 
     def search(self, kind: Kind, query: Query, window: Window) -> Results:
-        self.generation.catch_up()
         end = window.offset + window.k
         with self.database.read() as session:
+            self.generation.catch_up_with(session)
             ranking = self._rank(session, kind, query, window, end + 1)
             page = dict(ranking[window.offset : end])
             hits = [(item, page[item.id]) for item in whole_items(session, kind, list(page))]
