@@ -39,8 +39,9 @@ class Answers:
 
     def __init__(self, database: Database, files: PhotoFiles, versions: Versions) -> None:
         self._database, self._files, self._versions = database, files, versions
-        self._model: AnyAnswerer | None = None
-        self._choosing, self._waiting = threading.Lock(), threading.Semaphore(MAX_WAITING)
+        self._waiting = threading.Semaphore(MAX_WAITING)
+        # The active model, and one that an admin compares it with.
+        self._opened = cached(LRUCache(2), condition=threading.Condition())(self._open)
 
         @cached(
             LRUCache(PHOTOS_ENCODED),
@@ -60,36 +61,37 @@ class Answers:
 
         self._look = look
 
-    def about_upload(self, data: bytes, question: str) -> Answered:
-        return self._answer(content_hash(data), lambda: data, question)
-
-    def about_stored_photo(self, image_id: int, question: str) -> Answered:
+    def about(self, photo: bytes | int, question: str, model_id: str | None = None) -> Answered:
+        """`photo` is a file, or a stored photo's id. By default, the active model answers."""
+        if model_id:
+            self._versions.expect(model_id, "vqa")
+        model_id = model_id or self._database.state().question_model
+        if isinstance(photo, bytes):
+            return self._answer(model_id, content_hash(photo), lambda: photo, question)
         with self._database.read() as session:
-            key = get_item(session, Kind.IMAGE, image_id).content_hash
-        return self._answer(key, lambda: self._files.original(key), question)
+            key = get_item(session, Kind.IMAGE, photo).content_hash
+        return self._answer(model_id, key, lambda: self._files.original(key), question)
 
-    def _answer(self, key: str, read: Callable[[], bytes], question: str) -> Answered:
+    def _answer(
+        self, model_id: str, key: str, read: Callable[[], bytes], question: str
+    ) -> Answered:
         if not self._waiting.acquire(blocking=False):
             raise UnavailableError(
                 "busy", f"{MAX_WAITING} questions are waiting already. Try again in a few seconds."
             )
         try:
-            with self._choosing:
-                model = self._active()
+            model = self._opened(model_id)
             warnings = model.review(question)
             reply = model.ask(self._look(model, key, read), [question])[0]
             return Answered(reply, model.id, warnings)
         finally:
             self._waiting.release()
 
-    def _active(self) -> AnyAnswerer:
-        model_id = self._database.state().question_model
-        if self._model is None or self._model.id != model_id:
-            try:
-                self._model = self._versions.answerer(model_id)
-            except TuwenError as error:
-                log.error("%s", error)  # It names a path, which a `search` key must not see.
-                raise UnavailableError(
-                    "not_ready", "The model for questions did not load. See the log."
-                ) from None
-        return self._model
+    def _open(self, model_id: str) -> AnyAnswerer:
+        try:
+            return self._versions.answerer(model_id)
+        except TuwenError as error:
+            log.error("%s", error)  # It names a path, which a `search` key must not see.
+            raise UnavailableError(
+                "not_ready", "The model for questions did not load. See the log."
+            ) from None

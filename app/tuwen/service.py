@@ -9,6 +9,7 @@ from tuwen.jobs.records import Jobs
 from tuwen.keys import Keys
 from tuwen.search.generation import Generation
 from tuwen.search.live import LiveIndex
+from tuwen.search.preview import Preview
 from tuwen.search.queries import Searcher
 from tuwen.settings import Settings
 from tuwen.signing import Signer
@@ -28,10 +29,16 @@ class Service:
         self._features = FeatureStore(self.database, settings.feature_cache)
         self.jobs = Jobs(self.database, settings.jobs_dir)
         self.live = LiveIndex(self.database, self.new_generation)
+        self._preview = Preview(self.new_generation)
         self.catalogue = Catalogue(self.database, self.files, self._features, self._writing_space)
 
-    def searcher(self) -> Searcher:
-        return Searcher(self.database, self.live.current())
+    def searcher(self, model_id: str | None = None) -> Searcher:
+        """By default, with the live model."""
+        generation = self.live.current()
+        if model_id and model_id != generation.space.id:
+            self.versions.expect(model_id, "retrieval")
+            generation = self._preview.of(model_id)
+        return Searcher(self.database, generation)
 
     def new_generation(self, model_id: str) -> Generation:
         space, snapshots = self.versions.space(model_id), self.settings.snapshots_dir

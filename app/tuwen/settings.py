@@ -1,15 +1,39 @@
 """Settings, read from TUWEN_* environment variables."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import platformdirs
-from pydantic import AfterValidator, Field, HttpUrl, SecretStr, ValidationError, field_validator
+from pydantic import (
+    AfterValidator,
+    AnyUrl,
+    Field,
+    HttpUrl,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
+from pydantic_core import PydanticCustomError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from tuwen_models.errors import InputError
 
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+
+def _origin(text: str) -> str:
+    """As a browser sends it: in lower case, without a default port or a closing slash."""
+    if text == "*":
+        return text
+    with suppress(ValidationError):
+        url = AnyUrl(text)
+        if url.host and "*" not in text and url.path in (None, "/") and not url.query:
+            return str(url).removesuffix("/")
+    raise PydanticCustomError("origin", "Give origins such as https://shop.example.com, or *")
+
+
+Origin = Annotated[str, AfterValidator(_origin)]
 
 
 class Settings(BaseSettings):
@@ -21,15 +45,18 @@ class Settings(BaseSettings):
     admin_key: SecretStr | None = Field(None, min_length=8)
     public_url: HttpUrl | None = None
     public_metadata: Annotated[frozenset[str], NoDecode] = frozenset()
+    cors_origins: Annotated[frozenset[Origin], NoDecode] = frozenset()
     url_lifetime_seconds: int = Field(3600, gt=0)
     max_request_bytes: int = Field(100 * 2**20, gt=0)
     max_import_bytes: int = Field(4 * 2**30, gt=0)
     region_cache_bytes: int = Field(32 * 2**30, ge=0)  # VQA v1 needs 23 GiB.
 
-    @field_validator("public_metadata", mode="before")
+    @field_validator("public_metadata", "cors_origins", mode="before")
     @classmethod
     def _comma_separated(cls, value: Any) -> Any:
-        return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+        if isinstance(value, str):
+            return [name.strip() for name in value.split(",") if name.strip()]
+        return value
 
     @property
     def models_dir(self) -> Path:

@@ -68,6 +68,10 @@ class Versions:
         with self._database.read() as session:
             return BUILT_IN.get(model_id) or _version(session, model_id).task
 
+    def expect(self, model_id: str, task: str) -> None:
+        if (own := self.task_of(model_id)) != task:
+            raise InputError("invalid_request", f"{model_id} is for the task {own}, not {task}.")
+
     def active_id(self, task: str = "retrieval") -> str:
         with self._database.read() as session:
             return active_in(session, task)

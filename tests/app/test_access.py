@@ -1,17 +1,20 @@
 import re
 import stat
+from datetime import timedelta
 
 from tests.support import bearer, shape
+from tuwen.schema import now
 from tuwen.scopes import Scope
 from tuwen.signing import Signer
 
-OPEN = {"/healthz", "/readyz", "/v1/photos/{content_hash}/{size}.jpg"}
-SCOPES = {"search": list(Scope), "answers": list(Scope), "admin": [Scope.ADMIN]}
+OPEN = {"/healthz", "/readyz", "/v1/sign-in", "/v1/photos/{content_hash}/{size}.jpg"}
+ANY_KEY = ("search", "answers", "renditions", "key")
+SCOPES = dict.fromkeys(ANY_KEY, tuple(Scope)) | {"admin": [Scope.ADMIN]}
 
 
 def test_every_route_refuses_a_missing_revoked_or_weak_key(client, service):
+    old, revoked = service.keys.create(Scope.ADMIN)  # Its id is 1, which the walk revokes again.
     keys = {scope: service.keys.create(scope)[1] for scope in Scope}
-    old, revoked = service.keys.create(Scope.ADMIN)
     service.keys.revoke(old.id)
     del client.headers["Authorization"]
     paths = client.get("/openapi.json").json()["paths"]
@@ -37,6 +40,30 @@ def test_keys_are_stored_only_as_hashes(new_service):
     stored = b"".join(file.read_bytes() for file in service.settings.data_dir.glob("tuwen.db*"))
     assert admin.encode() not in stored
     assert other.encode() not in stored
+
+
+def test_a_sign_in_code_works_once_and_both_it_and_its_key_expire(client, service, monkeypatch):
+    def sign_in(code):
+        return client.post("/v1/sign-in", json={"code": code})
+
+    del client.headers["Authorization"]
+    code, late = service.keys.new_code(), service.keys.new_code()
+    key = bearer(sign_in(code).json()["key"])
+    assert sign_in(code).json()["code"] == "invalid_code"
+    assert sign_in("x" * 5000).status_code == 413
+    for hours, status in ((2, 200), (7 * 24 + 1, 401)):
+        monkeypatch.setattr("tuwen.keys.now", lambda h=hours: now() + timedelta(hours=h))
+        assert client.get("/v1/admin/keys", headers=key).status_code == status
+        assert sign_in(late).status_code == 401
+
+
+def test_only_an_admin_tries_another_model(client, service):
+    key = bearer(service.keys.create(Scope.WRITE)[1])
+    for path, form in (("search/captions", {}), ("answers", {"question": "what is it?"})):
+        refusal = client.post(f"/v1/{path}", data=form | {"image_id": 1, "model": "x"}, headers=key)
+        assert refusal.json()["code"] == "insufficient_scope"
+    for model, status in (("pretrained", 200), ("pretrained-vqa", 422), ("../x", 404)):
+        assert client.get(f"/v1/search/images?q=a&model={model}").status_code == status
 
 
 def test_a_search_key_sees_and_filters_only_public_metadata(client, service):

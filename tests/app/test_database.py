@@ -10,6 +10,7 @@ from tuwen.demo import demo_settings
 from tuwen.schema import Base
 from tuwen.service import Service
 from tuwen.settings import Settings, read_settings
+from tuwen_models.disk import content_hash
 from tuwen_models.errors import InputError
 
 
@@ -18,7 +19,7 @@ def test_the_migrations_build_the_schema():
         assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
 
 
-@pytest.mark.parametrize("revision", ["0001", "0002"])
+@pytest.mark.parametrize("revision", ["0001", "0002", "0003"])
 def test_a_database_of_an_earlier_revision_opens_whole(tmp_path, revision):
     config = Config()
     config.set_main_option("script_location", "tuwen_migrations:")
@@ -26,12 +27,17 @@ def test_a_database_of_an_earlier_revision_opens_whole(tmp_path, revision):
         config.attributes["connection"] = connection
         command.upgrade(config, revision)
         connection.execute(text("UPDATE state SET search_model = 'mine', last_change = 7"))
-        connection.execute(
-            text("INSERT INTO models VALUES ('mine', 'retrieval', 'paper', '{}', '2027-01-01')")
-        )
+        for row in (
+            "models (id, task, recipe, metrics, created_at) "
+            "VALUES ('mine', 'retrieval', 'paper', '{}', '2027-01-01')",
+            "keys (hash, scope, name, created_at) "
+            f"VALUES ('{content_hash('old')}', 'write', '', '2027-01-01')",
+        ):
+            connection.execute(text(f"INSERT INTO {row}"))
     service = Service(Settings(data_dir=tmp_path))
     assert "mine" in [version.id for version in service.versions.all()]
     assert service.jobs.unfinished() == []
+    assert service.keys.scope_of("old") == "write"
     state = service.database.state()
     assert (state.search_model, state.last_change) == ("mine", 7)
     assert state.question_model == "pretrained-vqa"

@@ -28,6 +28,7 @@ def test_the_demo_prints_a_curl_line_that_works(tmp_path, monkeypatch):
         found = http.get("/v1/search/images?q=an+astronaut").json()["results"]
         assert found[0]["name"] == "astronaut.png"
     assert key not in log.read_text()
+    assert "code=" not in log.read_text()
     assert [path.name for path in (tmp_path / "my data").iterdir()] == ["demo"]
 
 

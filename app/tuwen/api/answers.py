@@ -5,7 +5,8 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from tuwen.api.guard import TheService, guarded_router
-from tuwen.api.items import Multipart, OnePhoto
+from tuwen.api.items import ModelChoice, Multipart, OnePhoto
+from tuwen.api.views import TheAudience
 from tuwen.catalogue.drafts import Text
 from tuwen.scopes import Scope
 
@@ -13,7 +14,7 @@ router = guarded_router(Scope.SEARCH, "/v1/answers", "answers")
 ROUTERS = (router,)
 
 
-class Asking(OnePhoto, extra="forbid"):
+class Asking(OnePhoto, ModelChoice, extra="forbid"):
     question: Text
 
 
@@ -33,14 +34,12 @@ class Answers(BaseModel):
 
 
 @router.post("")
-def answer_question(service: TheService, form: Annotated[Asking, Multipart]) -> Answers:
+def answer_question(
+    service: TheService, audience: TheAudience, form: Annotated[Asking, Multipart]
+) -> Answers:
     """Answer a question about an uploaded or a stored photo. The pretrained model reads English
     only, and the first question waits for it to load."""
-    photo = form.photo()
-    if isinstance(photo, bytes):
-        answered = service.answers.about_upload(photo, form.question)
-    else:
-        answered = service.answers.about_stored_photo(photo, form.question)
+    answered = service.answers.about(form.photo(), form.question, form.model_for(audience))
     return Answers(
         answers=[Answer(answer=text, confidence=share) for text, share in answered.reply.answers],
         attention=answered.reply.attention.astype(float).round(7).tolist(),

@@ -3,16 +3,18 @@
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Request, Response, Security
 from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
+from fastapi.security.utils import get_authorization_scheme_param
 from starlette.types import Message
 
-from tuwen.api.problems import DOCUMENTED, ForbiddenError, UnauthorizedError
+from tuwen.api.problems import ForbiddenError, UnauthorizedError
 from tuwen.scopes import Scope
 from tuwen.service import Service
-from tuwen.settings import Settings
+
+BYTES_WITHOUT_KEY = 4096
 
 _bearer = HTTPBearer(scheme_name="key", auto_error=False)
 
@@ -26,9 +28,9 @@ TheService = Annotated[Service, Depends(service_of)]
 
 
 def guarded_router(
-    needed: Scope, prefix: str, tag: str, limit: str = "max_request_bytes"
+    needed: Scope | None, prefix: str, tag: str, limit: str = "max_request_bytes"
 ) -> APIRouter:
-    """`limit` names the setting that bounds a body."""
+    """`limit` names the setting that bounds a body. Where no key is `needed`, a body is tiny."""
 
     # A dependency would be too late: FastAPI reads the body before it resolves them.
     class GuardedRoute(APIRoute):
@@ -37,8 +39,11 @@ def guarded_router(
 
             async def guarded(request: Request) -> Response:
                 service = await service_of(request)
+                if needed is None:
+                    return await handle(_limited(request, BYTES_WITHOUT_KEY, "Send less."))
                 request.state.scope = await _authorize(request, service, needed)
-                return await handle(_limited(request, service.settings, limit))
+                remedy = f"Send less, or raise TUWEN_{limit.upper()}."
+                return await handle(_limited(request, getattr(service.settings, limit), remedy))
 
             return guarded
 
@@ -46,36 +51,40 @@ def guarded_router(
         prefix=prefix,
         tags=[tag],
         route_class=GuardedRoute,
-        dependencies=[Depends(_bearer)],  # Puts the scheme into the API schema.
-        responses=DOCUMENTED,
+        dependencies=[Security(_bearer, scopes=[needed])] if needed else [],  # for the API schema
     )
+
+
+def key_of(request: Request) -> str:
+    scheme, key = get_authorization_scheme_param(request.headers.get("authorization"))
+    if scheme.lower() != "bearer" or not key:
+        raise UnauthorizedError("missing_key", "Send a key as `Authorization: Bearer KEY`.")
+    return key
+
+
+def require(scope: Scope, needed: Scope, what: str = "This") -> None:
+    if not scope.covers(needed):
+        raise ForbiddenError(
+            "insufficient_scope", f"{what} needs a key with the scope `{needed}`, not `{scope}`."
+        )
 
 
 async def _authorize(request: Request, service: Service, needed: Scope) -> Scope:
-    given = await _bearer(request)
-    if given is None:
-        raise UnauthorizedError("missing_key", "Send a key as `Authorization: Bearer KEY`.")
-    scope = await run_in_threadpool(service.keys.scope_of, given.credentials)
+    scope = await run_in_threadpool(service.keys.scope_of, key_of(request))
     if scope is None:
         raise UnauthorizedError(
             "invalid_key",
-            "The key is unknown or revoked. Run `tuwen keys create` with TUWEN_DATA_DIR set to "
-            "the data folder that this server printed when it started.",
+            "The key is unknown, revoked or expired. Run `tuwen keys create` with TUWEN_DATA_DIR "
+            "set to the data folder that this server printed when it started.",
         )
-    if not scope.covers(needed):
-        raise ForbiddenError(
-            "insufficient_scope", f"This needs a key with the scope `{needed}`, not `{scope}`."
-        )
+    require(scope, needed)
     return scope
 
 
-def _limited(request: Request, settings: Settings, setting: str) -> Request:
+def _limited(request: Request, limit: int, remedy: str) -> Request:
     """Refuse a body by its declared length or, if it is chunked, as it arrives."""
-    limit = getattr(settings, setting)
     # While it reads a body, FastAPI turns any other kind of exception into a 400.
-    too_large = HTTPException(
-        413, f"The request is over {limit:,} bytes. Send less, or raise TUWEN_{setting.upper()}."
-    )
+    too_large = HTTPException(413, f"The request is over {limit:,} bytes. {remedy}")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     received = 0

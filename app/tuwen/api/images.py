@@ -38,6 +38,10 @@ class NewImages(BaseModel, extra="forbid"):
     )
 
 
+class Download(Response):
+    media_type = "application/octet-stream"
+
+
 class _Described(BaseModel):
     items: Json[list[dict[str, Any]]]
 
@@ -84,15 +88,14 @@ def create_images(
     return show_saved(audience, response, service.catalogue.save_images(photos))
 
 
-@router.get("/{id}/original", response_class=Response)
+@router.get("/{id}/original", response_class=Download)
 def read_original(service: TheService, id: Id) -> Response:
     """The file as it was uploaded, with its EXIF and GPS data."""
     with service.database.read() as session:
         item = get_item(session, Kind.IMAGE, id)
     name = quote(item.text.rpartition("/")[2], safe="")
-    return Response(
+    return Download(
         service.files.original(item.content_hash),
-        media_type="application/octet-stream",
         headers={"Content-Disposition": f"attachment; filename*=UTF-8''{name}"},
     )
 

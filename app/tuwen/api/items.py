@@ -1,13 +1,13 @@
 """The routes that photos, captions and questions share: list, read, edit and delete."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from fastapi import APIRouter, Form, Query, Response, UploadFile
 from pydantic import AfterValidator, BaseModel, Field, WithJsonSchema, create_model
 from pydantic_core import PydanticCustomError
 
-from tuwen.api.guard import TheService, guarded_router
+from tuwen.api.guard import TheService, guarded_router, require
 from tuwen.api.views import Audience, Items, ItemView, Listing, TheAudience
 from tuwen.catalogue.drafts import MAX_LABELS, Draft, Id, Name
 from tuwen.catalogue.filters import Filter
@@ -61,6 +61,17 @@ class OnePhoto(BaseModel):
         )
 
 
+class ModelChoice(BaseModel):
+    model: Name | None = Field(
+        None, description="For `admin` keys: a version to try instead of the active one."
+    )
+
+    def model_for(self, audience: Audience) -> str | None:
+        if self.model:
+            require(audience.scope, Scope.ADMIN, "`model`")
+        return self.model
+
+
 # Unknown options are refused, since `labels` for `label` would otherwise select everything.
 class Selection(BaseModel, extra="forbid"):
     label: list[str] = Field(
@@ -79,6 +90,7 @@ class Selection(BaseModel, extra="forbid"):
 class Paging(Selection):
     limit: int = Field(50, ge=1, le=MAX_BATCH)
     cursor: str = Field("", pattern=CURSOR, description="The last `next_cursor`.")
+    order: Literal["oldest", "newest"] = Field("oldest", description="Which come first.")
     external_id: Name | None = None
 
 
@@ -113,7 +125,6 @@ def item_router(kind: Kind, view: type[ItemView], edit: type[Draft]) -> APIRoute
         audience: TheAudience,
         query: Annotated[paging, Query()],  # type: ignore[valid-type]
     ) -> Any:
-        """Oldest first."""
         return _page(service, audience, kind, query)
 
     @router.get("/{id}", name=f"read_{kind}", response_model=view)
@@ -160,7 +171,8 @@ def _page(service: TheService, audience: Audience, kind: Kind, query: Paging) ->
     for column in (Item.external_id, Item.image_id):
         if wanted := getattr(query, column.key, None):
             conditions.append(column == wanted)
+    after, newest_first = int(query.cursor or 0), query.order == "newest"
     with service.database.read() as session:
-        page = list_items(session, kind, conditions, int(query.cursor or 0), query.limit)
+        page = list_items(session, kind, conditions, after, query.limit, newest_first)
     next_cursor = str(page.last_id) if page.last_id else None
     return show_all(audience, page.items) | {"total": page.total, "next_cursor": next_cursor}

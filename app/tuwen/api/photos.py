@@ -2,18 +2,21 @@
 
 from typing import Literal
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Response, UploadFile
 
-from tuwen.api.guard import TheService
-from tuwen.api.problems import DOCUMENTED, ForbiddenError
+from tuwen.api.guard import TheService, guarded_router
+from tuwen.api.problems import ForbiddenError
+from tuwen.catalogue.files import for_display
+from tuwen.scopes import Scope
 from tuwen.signing import Signer
 
 Size = Literal["thumbnail", "display"]
 
 _PATH = "/v1/photos/{content_hash}/{size}.jpg"
 
-router = APIRouter(tags=["photos"], responses=DOCUMENTED)
-ROUTERS = (router,)
+router = APIRouter(tags=["photos"])
+uploads = guarded_router(Scope.SEARCH, "/v1/renditions", "photos")
+ROUTERS = (router, uploads)
 
 
 class Jpeg(Response):
@@ -37,3 +40,9 @@ def read_photo(
         )
     read = service.files.thumbnail if size == "thumbnail" else service.files.display
     return Jpeg(read(content_hash), headers={"Cache-Control": f"private, max-age={seconds}"})
+
+
+@uploads.post("", response_class=Jpeg)
+def render_photo(image: UploadFile) -> Jpeg:
+    """An upload as `url` would show it, for formats that browsers lack. Nothing is stored."""
+    return Jpeg(for_display(image.file.read()))

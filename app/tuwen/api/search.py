@@ -3,15 +3,16 @@
 from typing import Annotated, Any, Generic, TypeVar
 
 from fastapi import Depends, Query
+from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
 from tuwen.api.guard import TheService, guarded_router
-from tuwen.api.items import Multipart, OnePhoto, Selection
+from tuwen.api.items import ModelChoice, Multipart, OnePhoto, Selection
 from tuwen.api.views import Audience, CaptionView, ImageView, TheAudience
 from tuwen.catalogue.drafts import Text
 from tuwen.schema import Kind
 from tuwen.scopes import Scope
-from tuwen.search.queries import Results, Window
+from tuwen.search.queries import Window
 
 MAX_K = 1000
 MAX_OFFSET = 100_000
@@ -22,7 +23,7 @@ router = guarded_router(Scope.SEARCH, "/v1/search", "search")
 ROUTERS = (router,)
 
 
-class Options(Selection):
+class Options(Selection, ModelChoice):
     k: int = Field(Window.k, ge=1, le=MAX_K, description="How many results to return.")
     offset: int = Field(0, ge=0, le=MAX_OFFSET, description="How many to skip first.")
     min_score: float | None = Field(None, ge=-1, le=1, description="Leave out lower scores.")
@@ -76,39 +77,42 @@ async def _photo_search(
 ThePhotoSearch = Annotated[PhotoSearch, Depends(_photo_search)]
 
 
+# The routes are async so that FastAPI checks a response without a second trip to a thread.
 @router.post("/captions", response_model=Found[CaptionHit])
-def search_captions(service: TheService, audience: TheAudience, search: ThePhotoSearch) -> Any:
+async def search_captions(
+    service: TheService, audience: TheAudience, search: ThePhotoSearch
+) -> Any:
     """The captions that fit a photo best. No text is repeated."""
-    return _by_photo(service, audience, Kind.CAPTION, search)
+    return await run_in_threadpool(_found, service, audience, Kind.CAPTION, search)
 
 
 @router.get("/images", response_model=Found[ImageHit])
-def search_images(
+async def search_images(
     service: TheService, audience: TheAudience, search: Annotated[TextSearch, Query()]
 ) -> Any:
     """The photos that fit a text best."""
-    window, searcher = search.window(audience), service.searcher()
-    return _found(audience, searcher.search(Kind.IMAGE, searcher.by_text(search.q), window))
+    return await run_in_threadpool(_found, service, audience, Kind.IMAGE, search)
 
 
 @router.post("/images", response_model=Found[ImageHit])
-def search_similar_images(
+async def search_similar_images(
     service: TheService, audience: TheAudience, search: ThePhotoSearch
 ) -> Any:
     """The photos that are most like a photo. A search by `image_id` leaves that photo out."""
-    return _by_photo(service, audience, Kind.IMAGE, search)
+    return await run_in_threadpool(_found, service, audience, Kind.IMAGE, search)
 
 
-def _by_photo(service: TheService, audience: Audience, kind: Kind, search: PhotoSearch) -> Any:
-    window, searcher = search.window(audience), service.searcher()
-    photo = search.photo()
-    query = (
-        searcher.by_upload(photo) if isinstance(photo, bytes) else searcher.by_stored_photo(photo)
-    )
-    return _found(audience, searcher.search(kind, query, window))
-
-
-def _found(audience: Audience, results: Results) -> dict[str, Any]:
+def _found(
+    service: TheService, audience: Audience, kind: Kind, search: TextSearch | PhotoSearch
+) -> dict[str, Any]:
+    window, searcher = search.window(audience), service.searcher(search.model_for(audience))
+    if isinstance(search, TextSearch):
+        query = searcher.by_text(search.q)
+    elif isinstance(photo := search.photo(), bytes):
+        query = searcher.by_upload(photo)
+    else:
+        query = searcher.by_stored_photo(photo)
+    results = searcher.search(kind, query, window)
     return {
         "results": [audience.fields(item) | {"score": score} for item, score in results.hits],
         "model": results.model,

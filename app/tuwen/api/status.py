@@ -3,7 +3,6 @@
 from typing import Any
 
 from fastapi import APIRouter
-from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, Field
 
 from tuwen.api.guard import TheService, guarded_router
@@ -19,7 +18,7 @@ ROUTERS = (health, catalogue, admin)
 
 
 class Health(BaseModel):
-    status: str = "ok"
+    status: str
 
 
 class Readiness(Health):
@@ -50,21 +49,16 @@ class ModelView(BaseModel):
     created_at: UtcTime | None
 
 
-@health.get("/", include_in_schema=False)
-async def front_page() -> RedirectResponse:
-    return RedirectResponse("docs")
-
-
 # Both are async, so that they answer even when every worker thread is busy.
 @health.get("/healthz")
 async def check_health() -> Health:
-    return Health()
+    return Health(status="ok")
 
 
 @health.get("/readyz")
 async def check_readiness(service: TheService) -> Readiness:
     """503, with the reason, until search can answer."""
-    return Readiness(model=service.live.current().space.id)
+    return Readiness(status="ok", model=service.live.current().space.id)
 
 
 @catalogue.get("/stats")

@@ -80,7 +80,8 @@ class Audience:
 
     base_url: str
     signer: Signer
-    visible_metadata: frozenset[str] | None  # None means all of it.
+    scope: Scope
+    public_metadata: frozenset[str]
 
     def fields(self, item: Item) -> dict[str, Any]:
         """All that a view could show of an item. Each response model picks its own."""
@@ -119,7 +120,7 @@ class Audience:
                 )
 
     def _sees(self, name: str) -> bool:
-        return self.visible_metadata is None or name in self.visible_metadata
+        return self.scope != Scope.SEARCH or name in self.public_metadata
 
 
 def _answered(item: Item) -> dict[str, Any]:
@@ -131,7 +132,8 @@ async def _audience(request: Request, service: TheService) -> Audience:
     return Audience(
         str(settings.public_url or request.base_url).rstrip("/"),
         service.signer,
-        settings.public_metadata if request.state.scope == Scope.SEARCH else None,
+        request.state.scope,
+        settings.public_metadata,
     )
 
 

@@ -65,10 +65,14 @@ class PhotoFiles:
 
     def display(self, key: str) -> bytes:
         """Made on request: few photos are ever opened, and browsers cache those that are."""
-        return to_jpeg(decode(self.original(key), DISPLAY_SIDE * 2 // 3), DISPLAY_SIDE)
+        return for_display(self.original(key))
 
     def _paths(self, key: str) -> tuple[Path, Path]:
         return self.original_path(key), self._data_dir / "thumbnails" / key[:2] / f"{key}.jpg"
+
+
+def for_display(data: bytes) -> bytes:
+    return to_jpeg(decode(data, DISPLAY_SIDE * 2 // 3), DISPLAY_SIDE)
 
 
 def _read(path: Path) -> bytes:

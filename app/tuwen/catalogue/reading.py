@@ -48,14 +48,20 @@ def whole_items(session: Session, kind: Kind, ids: Sequence[int]) -> list[Item]:
 
 
 def list_items(
-    session: Session, kind: Kind, conditions: list[Condition], after_id: int, limit: int
+    session: Session,
+    kind: Kind,
+    conditions: list[Condition],
+    after_id: int,
+    limit: int,
+    newest_first: bool,
 ) -> Page:
-    """Oldest first. Pages follow ids, so writes between two pages skip and repeat nothing."""
+    """Pages follow ids, so writes between two pages skip and repeat nothing."""
     matching = select(Item.id).where(Item.kind == kind, *conditions)
     total = session.scalars(select(func.count()).select_from(matching.subquery())).one()
-    ids = session.scalars(
-        matching.where(Item.id > after_id).order_by(Item.id).limit(limit + 1)
-    ).all()
+    if after_id:
+        matching = matching.where(Item.id < after_id if newest_first else Item.id > after_id)
+    order = Item.id.desc() if newest_first else Item.id.asc()
+    ids = session.scalars(matching.order_by(order).limit(limit + 1)).all()
     last_id = ids[limit - 1] if len(ids) > limit else None
     return Page(whole_items(session, kind, ids[:limit]), total, last_id)
 

@@ -28,8 +28,11 @@ def create(
 def list_keys() -> None:
     """List the keys, without their secrets."""
     print_table(
-        ("id", "scope", "created (UTC)", "revoked (UTC)", "name"),
-        ((key.id, key.scope, key.created_at, key.revoked_at, key.name) for key in _keys().all()),
+        ("id", "scope", "created (UTC)", "revoked (UTC)", "expires (UTC)", "name"),
+        (
+            (key.id, key.scope, key.created_at, key.revoked_at, key.expires_at, key.name)
+            for key in _keys().all()
+        ),
     )
 
 

@@ -26,7 +26,7 @@ def serve(
         bool, typer.Option(help="Run jobs too. Without, start `tuwen worker` yourself.")
     ] = True,
 ) -> None:
-    """Serve the HTTP API."""
+    """Serve the web page and the HTTP API."""
     listener = _listen(host, port)  # First, so that a taken port fails before any download.
 
     import uvicorn
@@ -101,7 +101,7 @@ def _address(listener: socket.socket) -> str:
 
 
 def _announce(service: "Service", address: str, demo: bool) -> None:
-    """Print a request that works, once it does."""
+    """Print a link and a request that work, once they do."""
     from tuwen_models.samples import sample_photo
 
     service.live.ready.wait()
@@ -116,8 +116,13 @@ def _announce(service: "Service", address: str, demo: bool) -> None:
         request = f"-F {shlex.quote(f'image=@{sample_photo()}')} {address}/v1/search/captions"
     else:
         request = shlex.quote(f"{address}/v1/search/images?q=a+dog")
+    if sys.stdout.isatty():  # Never into a log. A browser does not send what follows the #.
+        link = f"{address}/#/sign-in?code={service.keys.new_code()}"
+        opening = f"This link signs you in, once:\n\n  {link}\n\n"
+    else:
+        opening = "Open it, and sign in with a key. "
     print(
-        f"\nReady at {address} (the API is described at {address}/docs). Try:\n\n"
+        f"\nReady at {address} (the API is described at {address}/docs).\n{opening}Or try:\n\n"
         f'  curl -H "Authorization: Bearer {key}" {request}\n',
         flush=True,
     )
