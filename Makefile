@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+NODE_TOOLS := tests/browser/node_modules/.package-lock.json
 
 .PHONY: run test test-slow bench lint install constraints
 
@@ -11,7 +12,8 @@ run: $(INSTALLED)  ## Serve the demo. For another port: make run ARGS="--port 80
 test: $(INSTALLED)
 	$(BIN)/pytest -m "not slow" $(ARGS)
 
-test-slow: $(INSTALLED)  ## The end-to-end tests that take a minute or more each.
+test-slow: $(INSTALLED) $(NODE_TOOLS)  ## The browser tests, and the slow end-to-end ones.
+	command -v chromium || $(BIN)/playwright install chromium
 	$(BIN)/pytest -m slow $(ARGS)
 
 bench: $(INSTALLED)  ## Time Tuwen beside its baselines. For some only: make bench ARGS="search"
@@ -31,6 +33,9 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -c constraints.txt -e ".[dev]"
 	touch $@
+
+$(NODE_TOOLS): tests/browser/package-lock.json
+	cd tests/browser && npm ci --no-audit --no-fund
 
 constraints:  ## Pin the versions that are installed now.
 	$(BIN)/pip list --format=freeze --exclude-editable --exclude pip > constraints.txt

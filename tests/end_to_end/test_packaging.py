@@ -42,6 +42,8 @@ def test_an_install_imports_trains_and_serves(source, shapes, tmp_path):
     run("models", "add", "bundle", "--activate", **outside)
     with server(tmp_path / "log", **outside) as http:
         found = http.get("/v1/search/images?q=a+blue+square").json()
+        for path in ("/", "/static/main.js", "/docs", "/swagger-ui/swagger-ui-bundle.js"):
+            http.get(path).raise_for_status()
         finished(http, http.post("/v1/admin/models/pretrained/activate"))
     assert found["model"].startswith("retrieval-adapt-")
     assert [hit["labels"] for hit in found["results"]] == [["square"]] * 3

@@ -1,0 +1,20 @@
+// A view and its options stand after the #, so they reach no server's log.
+import { queryString } from "./api.js";
+
+export const link = (view, options = {}) => `#/${view}${queryString(options)}`;
+
+export function current() {
+  const [, view, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/);
+  return { view: view || "search", options: new URLSearchParams(query) };
+}
+
+export const refresh = () => dispatchEvent(new Event("hashchange"));
+
+export function go(view, options) {
+  const before = location.href;
+  location.hash = link(view, options);
+  if (location.href === before) refresh();
+}
+
+/** Keeps values with the present history entry, for when Back returns to it. */
+export const remember = (values) => history.replaceState({ ...history.state, ...values }, "");
