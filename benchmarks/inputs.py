@@ -7,6 +7,8 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.harness import KEPT
+from tests.support import encoded
+from tuwen_models.disk import write_atomically
 
 PHONE = (4032, 3024)
 
@@ -34,7 +36,8 @@ def phone_photos(dataset, count):
         paths.append(folder / source.name)
         if not paths[-1].exists():
             pixels = np.asarray(Image.open(source).convert("RGB").resize(PHONE)) + grain
-            Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(paths[-1], quality=92)
+            photo = Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+            write_atomically(paths[-1], encoded(photo, "JPEG", quality=92))
     return paths
 
 
