@@ -8,8 +8,8 @@ function paint(canvas, cells) {
   [canvas.width, canvas.height] = [cells[0].length, cells.length];
   const pixels = weights.flatMap((weight) => {
     const level = Math.sqrt(weight / most);
-    const glow = Math.max(0, 2 * level - 1);
-    return [10 + 245 * Math.sqrt(glow), 10 + 150 * Math.sqrt(glow), 30, 200 * Math.max(0, 1 - 2 * level) + 90 * glow];
+    const glow = Math.max(0, (level - 0.4) / 0.6);
+    return [10 + 245 * Math.sqrt(glow), 10 + 150 * Math.sqrt(glow), 30, 140 * Math.max(0, 1 - 2.5 * level) + 130 * glow];
   });
   canvas.getContext("2d").putImageData(new ImageData(Uint8ClampedArray.from(pixels), canvas.width), 0, 0);
 }

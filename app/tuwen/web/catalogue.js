@@ -28,7 +28,7 @@ export function catalogueView(options, signal) {
     const stats = await api("GET", "v1/stats", { signal }).catch(() => null); // The list says why.
     if (!stats) return;
     const nouns = { images: "photo", captions: "caption", questions: "question", labels: "label" };
-    summary.textContent = Object.entries(nouns).map(([key, noun]) => count(stats[key], noun)).join(" · ");
+    summary.textContent = Object.entries(nouns).map(([key, noun]) => count(stats[key], noun).replace(" ", "\u00a0")).join(" · ");
   };
   const page = (cursor) => api("GET", `v1/${kind}`, { query: { ...filters, order: "newest", limit: PAGE, cursor }, signal });
   const load = async () => {

@@ -44,7 +44,7 @@ function section(title, models, jobs) {
     !model.active && row(h("a.button", { href: link("admin", { show: "compare", model: model.id }) }, "Compare"), activateButton(model.id)),
   ]);
   return h(
-    "section.stack",
+    "section.stack.models",
     { "aria-label": `Models for ${title.toLowerCase()}` },
     h("div.row.spread", {}, h("h2", {}, title), before && activateButton(before.id, "Roll back", "plain", `Roll back to ${before.id}`)),
     table(["Model", "Added", "On held-out photos", "Actions"], rows),

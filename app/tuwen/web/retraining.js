@@ -35,8 +35,8 @@ export function retrainingView(options, signal) {
 
 function retrainForm() {
   const task = select(TASKS);
-  const recipe = select({ adapt: "Adapt the pretrained model", paper: "The paper's method" });
-  const activate = select({ if_better: "If it is better", never: "Only when I say", always: "Always" });
+  const recipe = select({ adapt: "Adapt", paper: "Paper's method" });
+  const activate = select({ if_better: "If better", never: "When I say", always: "Always" });
   const epochs = h("input", { type: "number", min: 1, placeholder: "Automatic" });
   const start = async () => {
     const hyperparameters = epochs.value ? { epochs: Number(epochs.value) } : {};
@@ -103,10 +103,11 @@ function outcomeOf(result, error) {
     const { added, updated, unchanged } = result.photos;
     return h("p", {}, `Photos: ${added} added, ${updated} updated, ${unchanged} unchanged, ${result.failed} failed.`);
   }
+  const comparison = link("admin", { show: "compare", model: result.model, with: result.previous });
   const verdict = !result.gate ? "" : result.gate.passed ? "It is clearly better on held-out photos." : "It did not prove better on held-out photos.";
   return [
     h(result.activated ? "p.notice.good" : "p.notice", {}, h("strong", {}, result.model), result.activated ? " went live. " : " was kept, but did not go live. ", verdict),
     result.warnings?.map(warning),
-    result.gate && [figures(result.gate, result.model), row(h("a.button", { href: link("admin", { show: "compare", model: result.model, with: result.previous }) }, "Compare on your own query"))],
+    result.gate && [figures(result.gate, result.model), row(h("a.button.primary", { href: comparison }, "Compare on your own query"))],
   ];
 }

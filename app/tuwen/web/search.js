@@ -20,7 +20,7 @@ export function searchView(options, signal) {
   const text = h("input", {
     type: "search",
     "aria-label": "Describe a photo",
-    placeholder: "Describe a photo, or drop one here",
+    placeholder: matchMedia("(width < 44rem)").matches ? "Describe a photo" : "Describe a photo, or drop one here",
     maxlength: 10000,
     dir: "auto",
     value: q,
