@@ -133,6 +133,8 @@ class Revision:
                 photo.texts.append(item)
         if not self._merge and any(spare.values()):
             self.session.flush()  # A batch may name a photo twice, so these texts may be new.
-            for item in chain.from_iterable(spare.values()):
-                photo.texts.remove(item)
-                self.delete(item)
+            gone = set(chain.from_iterable(spare.values()))
+            photo.texts = [item for item in photo.texts if item not in gone]
+            with self.session.no_autoflush:  # Each flush would go through all of the texts.
+                for item in gone:
+                    self.delete(item)
