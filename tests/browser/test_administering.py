@@ -22,14 +22,15 @@ def test_a_retrain_is_watched_compared_activated_and_rolled_back(page, site, cod
     expect(page.get_by_text("Finished: 36 added")).to_be_visible()
     follow(page, "Admin")
     page.get_by_label("Go live").select_option("never")
-    button(page, "Start retrain").click()
+    button(page, "Start retrain").dblclick(delay=100)
     expect(page.get_by_role("progressbar", name="Progress")).to_be_visible()
     expect(page.get_by_role("img", name=re.compile("^Loss"))).to_be_visible()
     expect(page.get_by_text("was kept, but did not go live")).to_be_visible()
     expect(page.get_by_role("img", name=re.compile("^Learning rate.* 2 restarts"))).to_be_visible()
     audit(page)
 
-    candidate = site.http.get("/v1/admin/jobs").json()["items"][0]["result"]["model"]
+    retrain, _import = site.http.get("/v1/admin/jobs").json()["items"]
+    candidate = retrain["result"]["model"]
     follow(page, "Compare on your own query")
     expect(page.get_by_role("row", name="Same label")).to_be_visible()
     page.get_by_label("Your query").fill(CODES["square"])

@@ -66,10 +66,13 @@ def test_a_folder_is_uploaded_edited_and_deleted_with_markup_as_text(page, site,
         expect(page.get_by_role("dialog")).to_have_count(0)
         expect(page.locator(".tile")).to_have_count(left)
         assert len(site.photos(label="blue")) == left
+    expect(page.locator("main :focus")).to_have_count(1)
     page.get_by_label("Select all shown").check()
+    site.http.delete(f"/v1/images/{site.photos(label='blue')[0]['id']}")  # by someone else
     button(page, "Delete").click()
     button(page.get_by_role("dialog"), "Delete").click()
     expect(page.get_by_text("Nothing passes the filters")).to_be_visible()
+    refused(page, 404, 404)
 
 
 def test_captions_are_edited_together_and_keep_their_ids(page, site):
@@ -83,9 +86,14 @@ def test_captions_are_edited_together_and_keep_their_ids(page, site):
     button(page, "Remove caption").nth(1).click()
     button(page, "Add a caption").click()
     page.keyboard.type("Brand new.")
+    page.once("dialog", lambda warning: warning.dismiss())
+    follow(page, "Photos")
+    button(page, "Remove caption").nth(2).click()  # Typed again, it must not be lost.
+    button(page, "Add a caption").click()
+    page.keyboard.type(third[1])
     audit(page)
     button(page, "Save changes").click()
-    button(page.get_by_role("dialog", name="Delete 1 caption?"), "Delete and save").click()
+    button(page.get_by_role("dialog", name="Delete 2 captions?"), "Delete and save").click()
     expect(page.get_by_text("Saved.")).to_be_visible()
     added, *others = newest()
     assert (added[1], others) == ("Brand new.", [(first, "Reworded."), third])

@@ -124,11 +124,14 @@ def test_an_answer_shows_its_attention_and_a_correction_is_stored(page, site, tm
     expect(canvas).to_be_hidden()
 
     for answer in ("tabbi", "tabby"):
+        for photo in site.photos():  # The second finds the photo under another name.
+            if photo["name"] == "mine.jpg":
+                site.http.patch(f"/v1/images/{photo['id']}", json={"name": "pets/mine.jpg"})
         button(page, "Correct the answer").click()
         page.get_by_label("The right answer").fill(answer)
         page.keyboard.press("Enter")
         expect(page.get_by_text(f"Saved “{answer}”")).to_be_visible()
     audit(page)
-    (stored,) = [photo for photo in site.photos() if photo["name"] == "mine.jpg"]
+    (stored,) = [photo for photo in site.photos() if "mine.jpg" in photo["name"]]
     assert stored["questions"] == [{"question": "What animal is this?", "answer": "tabby"}]
     site.http.delete(f"/v1/images/{stored['id']}")

@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from tests.browser.pages import audit, button, follow, refused, sign_in
 from tests.support import bearer
+from tuwen_models.samples import sample_photo
 
 pytestmark = pytest.mark.slow
 
@@ -54,9 +55,11 @@ def test_a_search_key_gets_only_its_own_views_until_it_is_revoked(stranger, site
 
 def test_the_docs_load_from_this_server_and_send_requests(page):
     follow(page, "API docs")
-    for operation, expected in (("search_images", "thumbnail_url"), ("read_stats", "captions")):
+    for operation, expected in (("search_images", "thumbnail_url"), ("search_captions", "rocket")):
         block = page.locator(f"[id$='-{operation}']")
         block.locator(".opblock-summary-control").click()
         button(block, "Try it out").click()
+        for upload in block.locator("[type=file]").all():
+            upload.set_input_files(sample_photo("rocket.jpg"))
         button(block, "Execute").click()
         expect(block.locator(".live-responses-table")).to_contain_text(expected)

@@ -38,9 +38,7 @@ def _complete(path: str, method: str, operation: Schema, schemas: Schema) -> Non
         responses["200"]["content"] = responses["201"]["content"]
 
     for parameter in operation.get("parameters", []):
-        if parameter[
-            "required"
-        ]:  # The docs page would send an optional one's example too.
+        if parameter["required"]:  # The docs page would send an optional one's example too.
             parameter["example"] = example_of(parameter["schema"], schemas, parameter["name"])
     for message in (operation.get("requestBody", {}), *responses.values()):
         for kind, content in message.get("content", {}).items():

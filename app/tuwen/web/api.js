@@ -69,6 +69,18 @@ export async function inParallel(items, work) {
   );
 }
 
+export const unlessGone = (request) =>
+  request.catch((error) => {
+    if (error.code !== "not_found") throw error;
+  });
+
+/** Someone else may have deleted one already, which refuses the batch. */
+export async function deleteAll(kind, id) {
+  if (id.length && (await unlessGone(api("DELETE", `v1/${kind}`, { query: { id } }))) === undefined) {
+    await inParallel(id, (one) => unlessGone(api("DELETE", `v1/${kind}/${one}`)));
+  }
+}
+
 /** Calls `show` with the job at `path` until it has ended, and gives it. */
 export async function follow(path, show, signal) {
   for (let missed = 0; ; await pause(700)) {

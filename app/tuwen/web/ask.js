@@ -79,17 +79,26 @@ function correct(actions, photo, question) {
     fill(place, saved);
     saved.focus();
   };
-  const note = photo.form.image && h("p.muted.small", {}, "This also adds the photo to the catalogue.");
+  const note = photo.form.image && h("p.muted.small", {}, "This also adds the photo to the catalogue, unless it is there already.");
   const place = h("div", {}, form(save, h("div.row.bottom", {}, field("The right answer", input), submit("Save")), note));
   actions.nextSibling?.remove();
   actions.after(place);
   input.focus();
 }
 
+/** The catalogue's copy of an uploaded file, under whatever name, or else a new one. */
+async function stored(form) {
+  const { results } = await api("POST", "v1/search/images", { form: { ...form, min_score: 0.999 } });
+  const original = (id) => api("GET", `v1/images/${id}/original`);
+  const [own, ...others] = await Promise.all([form.image, ...results.map(({ id }) => original(id))].map(async (file) => new Uint8Array(await (await file).arrayBuffer())));
+  const same = others.findIndex((bytes) => bytes.length === own.length && bytes.every((byte, n) => byte === own[n]));
+  return results[same] ?? api("POST", "v1/images", { form });
+}
+
 /** A stored answer to the same question is replaced, so that the two do not contradict. */
 async function store(photo, question, answer) {
-  const image_id = Number(photo.form.image_id ?? (await api("POST", "v1/images", { form: photo.form })).id);
-  const plain = (text) => text.toLowerCase().replace(/[\s?.!]+/g, " ").trim();
+  const image_id = Number(photo.form.image_id ?? (await stored(photo.form)).id);
+  const plain = (text) => text.normalize("NFKC").toLowerCase().replace(/[\s?.!。¿¡]+/g, " ").trim();
   const { items } = await api("GET", "v1/questions", { query: { image_id, limit: 1000 } });
   const same = items.filter((item) => plain(item.question) === plain(question));
   if (same.length) await api("PATCH", "v1/questions", { json: { items: same.map(({ id }) => ({ id, answer })) } });

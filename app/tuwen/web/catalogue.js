@@ -6,10 +6,10 @@ import { anyOf, filterPanel, filtersIn } from "./filters.js";
 import { grid, tile } from "./gallery.js";
 import { labelInput } from "./labels.js";
 import { acceptFiles, fileButton } from "./photos.js";
-import { go, link } from "./route.js";
+import { go, guardLeaving, link, remember, scrollBack, shownBefore } from "./route.js";
 import { textList } from "./texts.js";
 import { chosenFiles, droppedFiles, upload, uploadPanel } from "./upload.js";
-import { badge, button, confirm, empty, form, more, row, show, submit, tabs, toast } from "./widgets.js";
+import { badge, button, confirmLoss, empty, form, more, row, show, submit, tabs, toast } from "./widgets.js";
 
 const PAGE = 60;
 const TABS = [
@@ -30,17 +30,24 @@ export function catalogueView(options, signal) {
     const nouns = { images: "photo", captions: "caption", questions: "question", labels: "label" };
     summary.textContent = Object.entries(nouns).map(([key, noun]) => count(stats[key], noun).replace(" ", "\u00a0")).join(" · ");
   };
-  const page = (cursor) => api("GET", `v1/${kind}`, { query: { ...filters, order: "newest", limit: PAGE, cursor }, signal });
+  const page = (cursor) => {
+    const limit = cursor ? PAGE : shownBefore(PAGE);
+    return api("GET", `v1/${kind}`, { query: { ...filters, order: "newest", limit, cursor }, signal });
+  };
   const load = async () => {
     const first = await page();
     if (!first.total && anyOf(filters)) return empty("Nothing passes the filters", h("a", { href: link("catalogue", tab) }, "Show everything"));
-    return kind === "images" ? photoList(first, page, reload) : captionList(first, page, recount);
+    return kind === "images" ? photoList(first, page, reload) : captionList(first, page, recount, signal);
   };
   const reload = () => show(listing, "Loading…", load);
   addEventListener("photos", recount, { signal });
-  addEventListener("uploaded", () => (recount(), kind === "images" && reload()), { signal });
+  const onUploaded = () => {
+    recount();
+    if (kind === "images" && !listing.querySelector(":checked")) reload();
+  };
+  addEventListener("uploaded", onUploaded, { signal });
   recount();
-  reload();
+  scrollBack(reload);
 
   return h(
     "div.stack",
@@ -71,10 +78,11 @@ function uploader(signal) {
 
 function paged(first, page, list, add) {
   let cursor = first.next_cursor;
-  first.items.forEach(add);
+  first.items.forEach((item) => add(item));
   const next = async () => {
     const { items, next_cursor } = await page(cursor);
-    items.forEach(add);
+    items.forEach((item) => add(item));
+    remember({ shown: list.children.length });
     return (cursor = next_cursor);
   };
   return cursor && more("Show more", list, next);
@@ -120,24 +128,20 @@ function photoList(first, page, reload) {
   return [h("div.row.spread.toolbar", {}, h("label.check", {}, all, "Select all shown"), bar), list, paged(first, page, list, add)];
 }
 
-function captionList(first, page, recount) {
-  const [fresh, stored] = [textList("captions"), textList("captions")];
+function captionList(first, page, recount, signal) {
+  const stored = textList("captions");
+  guardLeaving(() => stored.changed().length > 0, signal);
   const write = async () => {
-    await fresh.save();
     await stored.save();
     recount();
     toast("Saved.");
   };
-  const save = () => {
-    const gone = stored.removed().length + fresh.removed().length;
-    return gone ? confirm(`Delete ${count(gone, "caption")}?`, "This cannot be undone.", "Delete and save", write) : write();
-  };
   return [
     form(
-      save,
-      h("div.row.spread.toolbar", {}, button("Add a caption", () => fresh.add().focus()), submit("Save changes")),
+      () => confirmLoss(stored.removed().length, "caption", write),
+      h("div.row.spread.toolbar", {}, button("Add a caption", () => stored.add({}, "prepend").focus()), submit("Save changes")),
       !first.total && h("p.muted", {}, "A search by photo picks its captions from this list. Add the sentences that it should choose among."),
-      [fresh.element, stored.element],
+      stored.element,
     ),
     paged(first, page, stored.element, stored.add),
   ];

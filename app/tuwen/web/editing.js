@@ -1,15 +1,21 @@
 // Dialogs that edit or delete photos. Each announces what it changed in a `photos` event.
-import { api, inParallel } from "./api.js";
+import { api, deleteAll, inParallel, unlessGone } from "./api.js";
 import { count, h } from "./dom.js";
 import { labelInput } from "./labels.js";
 import { link } from "./route.js";
 import { textList } from "./texts.js";
-import { button, confirm, dialog, field, form, loaded, row, submit, toast } from "./widgets.js";
+import { button, confirm, confirmLoss, dialog, field, form, loaded, row, submit, toast } from "./widgets.js";
 
 const BATCH = 200;
 
 const announce = (detail) => dispatchEvent(new CustomEvent("photos", { detail: { edited: [], deleted: [], ...detail } }));
 const read = (id) => api("GET", `v1/images/${id}`);
+
+async function readAll(ids) {
+  const photos = [];
+  await inParallel(ids, async (id) => photos.push(await unlessGone(read(id))));
+  return photos.filter(Boolean);
+}
 
 async function inBatches(items, send) {
   for (let start = 0; start < items.length; start += BATCH) await send(items.slice(start, start + BATCH));
@@ -19,11 +25,8 @@ async function inBatches(items, send) {
 async function relabel(ids, added, dropped) {
   if (!added.length && !dropped.length) return;
   await inBatches(ids, async (own) => {
-    const items = [];
-    await inParallel(own, async (id) => {
-      const kept = (await read(id)).labels.filter((name) => !dropped.includes(name));
-      items.push({ id, labels: [...new Set([...kept, ...added])] });
-    });
+    const changed = (labels) => [...new Set([...labels.filter((name) => !dropped.includes(name)), ...added])];
+    const items = (await readAll(own)).map(({ id, labels }) => ({ id, labels: changed(labels) }));
     await api("PATCH", "v1/images", { json: { items } });
   });
 }
@@ -78,21 +81,24 @@ export function editPhotos(photos) {
   const replace = h("input", { type: "checkbox" });
 
   const save = async () => {
-    await relabel(ids, readLabels(), boxes.filter((box) => box.checked).map((box) => box.value));
+    const left = (await readAll(ids)).map((photo) => photo.id);
+    await relabel(left, readLabels(), boxes.filter((box) => box.checked).map((box) => box.value));
     const text = caption.value.trim();
-    await inBatches(ids, async (own) => {
+    await inBatches(left, async (own) => {
       const captions = text ? [text] : [];
       if (replace.checked) await api("PATCH", "v1/images", { json: { items: own.map((id) => ({ id, captions })) } });
       else if (text) await api("POST", "v1/captions/batch", { json: { items: own.map((image_id) => ({ image_id, text })) } });
     });
-    const edited = [];
-    await inParallel(ids, async (id) => edited.push(await read(id)));
-    announce({ edited });
-    toast(`Saved ${count(ids.length, "photo")}.`);
+    announce({ edited: await readAll(left), deleted: ids.filter((id) => !left.includes(id)) });
+    toast(`Saved ${count(left.length, "photo")}.`);
+  };
+  const submitted = (close) => {
+    const lost = replace.checked ? photos.flatMap((photo) => photo.captions).length : 0;
+    return confirmLoss(lost, "caption", () => save().then(close));
   };
   dialog(`Edit ${count(ids.length, "photo")}`, (close) =>
     form(
-      () => save().then(close),
+      () => submitted(close),
       labels,
       boxes.length > 0 && h("fieldset", {}, h("legend", {}, "Remove labels"), row(boxes.map((box) => h("label.check", {}, box, box.value)))),
       field("Add a caption to each", caption),
@@ -104,11 +110,9 @@ export function editPhotos(photos) {
 
 export function deletePhotos(photos, then) {
   const what = count(photos.length, "photo");
-  let left = photos.map((photo) => photo.id);
   confirm(`Delete ${what}?`, "Files, captions and questions are deleted too. This cannot be undone.", "Delete", async () => {
-    await inBatches(left, async (id) => {
-      await api("DELETE", "v1/images", { query: { id } });
-      left = left.slice(id.length);
+    await inBatches(photos.map((photo) => photo.id), async (id) => {
+      await deleteAll("images", id);
       announce({ deleted: id });
     });
     then?.();

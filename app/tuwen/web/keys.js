@@ -3,7 +3,7 @@ import { api, holder } from "./api.js";
 import { h, when } from "./dom.js";
 import { badge, button, confirm, dialog, empty, field, form, row, select, show, submit, table, toast } from "./widgets.js";
 
-const SCOPES = { search: "Search and ask", write: "Also edit the catalogue", admin: "Everything" };
+const SCOPES = { search: "Search, ask", write: "Also edit", admin: "Do anything" };
 
 export function keysView(signal) {
   const list = h("div.stack");

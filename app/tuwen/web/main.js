@@ -4,7 +4,7 @@ import { api, forgetKey, holder, may, savedKey, signIn } from "./api.js";
 import { askView } from "./ask.js";
 import { catalogueView } from "./catalogue.js";
 import { fill, h, icon } from "./dom.js";
-import { current, link, refresh, remember } from "./route.js";
+import { current, link, mayLeave, refresh, remember } from "./route.js";
 import { searchView } from "./search.js";
 import { signInView } from "./sign-in.js";
 import { button, empty, failure, toast } from "./widgets.js";
@@ -24,6 +24,7 @@ async function signOut() {
   // A key from a sign-in link exists only for this browser.
   if (holder.expires_at) await api("DELETE", `v1/admin/keys/${holder.id}`).catch((error) => toast(error.message));
   forgetKey("");
+  location.reload(); // It drops the photos and uploads that this tab holds.
 }
 
 function header(shown) {
@@ -82,9 +83,22 @@ async function render() {
   (main.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
 }
 
+// When the control that has the focus is removed, what held it takes the focus.
+addEventListener("focusin", (event) => {
+  const dialog = event.target.closest("dialog");
+  (dialog ?? main).holders = event.composedPath().filter((node) => node instanceof Element);
+});
+new MutationObserver(() => {
+  const { holders } = [...document.querySelectorAll("dialog[open]")].at(-1) ?? main;
+  if (document.activeElement !== document.body || holders?.[0].isConnected !== false) return;
+  const nearest = holders.find((node) => node.isConnected && node.checkVisibility());
+  nearest.tabIndex = -1;
+  nearest.focus({ preventScroll: true });
+}).observe(document.body, { childList: true, subtree: true });
+
 history.scrollRestoration = "manual";
 addEventListener("scrollend", () => remember({ scroll: scrollY }));
-addEventListener("hashchange", render);
+addEventListener("hashchange", ({ oldURL }) => (mayLeave() ? render() : history.replaceState(null, "", oldURL)));
 addEventListener("signedout", ({ detail }) => {
   signInProblem = detail;
   render();

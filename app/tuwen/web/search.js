@@ -4,11 +4,10 @@ import { h, icon } from "./dom.js";
 import { anyOf, filterPanel, filtersIn } from "./filters.js";
 import { grid, score, tile } from "./gallery.js";
 import { LOST_FILE, acceptFiles, fileButton, hold, photoIn, photoOption, picture } from "./photos.js";
-import { go, link, remember } from "./route.js";
+import { go, link, remember, scrollBack, shownBefore } from "./route.js";
 import { empty, form, more, show, submit, warning } from "./widgets.js";
 
 const PAGE = 24;
-const MAX_K = 1000;
 
 export function searchView(options, signal) {
   const filters = filtersIn(options);
@@ -31,7 +30,6 @@ export function searchView(options, signal) {
   acceptFiles((data) => searchFile(data.files), signal);
 
   const results = h("div.stack");
-  const { scroll = 0 } = history.state ?? {};
   const load = async () => {
     if (!q && !byPhoto) return newest(filters, signal);
     const photo = byPhoto && (await photoIn(options, signal));
@@ -44,7 +42,7 @@ export function searchView(options, signal) {
       anyOf(filters) ? empty("No photo passes the filters", h("a", { href: unfiltered }, "Search without them")) : noPhotos();
     return Promise.all([photo && captions(photo, options, signal), hits(find, photo ? "Similar photos" : "Best matches", nothing)]);
   };
-  show(results, "Searching…", load).then((shown) => shown && scrollTo(0, scroll));
+  scrollBack(() => show(results, "Searching…", load));
 
   const choose = fileButton([icon("photo"), h("span", {}, "Use a photo")], searchFile, "quiet.choose");
   return h(
@@ -80,7 +78,7 @@ async function hits(find, title, nothing) {
     remember({ shown: offset });
     return found;
   };
-  const first = await next(Math.min(Math.max(history.state?.shown ?? 0, PAGE), MAX_K));
+  const first = await next(shownBefore(PAGE));
   return [
     first.warnings.map(warning),
     offset === 0 ? nothing() : [h("div.row.spread", {}, h("h2", {}, title), h("span.muted.small", {}, `Model: ${first.model}`)), list],

@@ -1,5 +1,5 @@
 // Stored captions or answers, as inputs that are saved together.
-import { api } from "./api.js";
+import { api, deleteAll } from "./api.js";
 import { h } from "./dom.js";
 import { iconButton } from "./widgets.js";
 
@@ -14,17 +14,16 @@ export function textList(kind, image_id) {
   const element = h("ul.stack.texts");
   const rows = new Set();
 
-  const add = (item = {}) => {
+  const add = (item = {}, where = "append") => {
     const input = h("textarea", { rows: 1, dir: "auto", "aria-label": label(item), maxlength: 10000 }, item[key]);
     const row = { id: item.id, saved: input.value, input };
     const remove = () => {
       input.value = "";
-      (line.nextSibling ?? line.previousSibling)?.querySelector("textarea").focus();
       line.remove();
     };
     const line = h("li", {}, item.question && h("span.muted.small", { dir: "auto" }, item.question), input, iconButton("close", `Remove ${noun}`, remove));
     rows.add(row);
-    element.append(line);
+    element[where](line);
     return input;
   };
 
@@ -44,7 +43,11 @@ export function textList(kind, image_id) {
     const items = (own, rest) => ({ json: { items: own.map((row) => ({ ...rest(row), [key]: row.input.value })) } });
     await step(old, (own) => api("PATCH", `v1/${kind}`, items(own, ({ id }) => ({ id }))));
     await step(fresh, (own) => api("POST", `v1/${kind}/batch`, items(own, () => ({ image_id }))));
-    await step(removed(), (own) => api("DELETE", `v1/${kind}`, { query: { id: own.map((row) => row.id) } }));
+    // A text that was removed and typed again has been given its old id.
+    const kept = new Set([...rows].filter((row) => row.input.value.trim()).map((row) => row.id));
+    await step(removed(), async (own) => {
+      await deleteAll(kind, own.map((row) => row.id).filter((id) => !kept.has(id)));
+    });
   };
-  return { element, add, save, removed };
+  return { element, add, save, changed, removed };
 }

@@ -4,6 +4,7 @@ import { count, fill, h } from "./dom.js";
 import { button, row } from "./widgets.js";
 
 const TABLE = /\.(csv|tsv|jsonl|xlsx)$/i;
+const ZIP = /\.zip$/i;
 const NO_PHOTO = /^(video|audio|text)\//;
 // What systems leave in folders.
 const LITTER = /(^|\/)(\.|thumbs\.db$|desktop\.ini$)/i;
@@ -41,7 +42,7 @@ export async function droppedFiles(data) {
 export function upload(named, label) {
   const files = named.filter(([name]) => !LITTER.test(name));
   const stopping = new AbortController();
-  const tally = { added: 0, known: 0, done: 0 };
+  const tally = { added: 0, known: 0, failed: 0, done: 0 };
   const bar = h("progress", { max: files.length || 1, value: 0, "aria-label": "Upload" });
   const status = h("p", { role: "status" }, "Waiting to upload…");
   const failures = h("ul.lines.failures", { "aria-label": "Failures", tabindex: 0 });
@@ -50,10 +51,13 @@ export function upload(named, label) {
   const card = h("section.card.stack", { "aria-label": "Upload" }, h("div.row.spread", {}, status, actions), bar, notes, failures);
   uploadPanel.prepend(card);
 
-  const fail = (text) => failures.append(h("li", {}, text));
+  const fail = (text, number = 1) => {
+    tally.failed += number;
+    failures.append(h("li", {}, text));
+  };
   const report = (lead) => {
     bar.value = tally.done;
-    status.textContent = `${lead}: ${tally.added} added, ${tally.known} there already, ${failures.children.length} failed.`;
+    status.textContent = `${lead}: ${tally.added} added, ${tally.known} there already, ${tally.failed} failed.`;
   };
   const send = async ([name, file]) => {
     if (stopping.signal.aborted) return;
@@ -61,7 +65,8 @@ export function upload(named, label) {
       if (!file) throw new Error("It cannot be read. Check its permissions.");
       if (TABLE.test(name)) throw new Error("To use a table's captions, zip it with its photos and upload the zip file.");
       if (NO_PHOTO.test(file.type)) throw new Error("It is not a photo.");
-      if (/\.zip$/i.test(name)) await sendZip(file, { tally, bar, notes, fail, signal: stopping.signal });
+      if (ZIP.test(name) && label.length) throw new Error("A zip file brings its own labels. Clear the labels above, and choose it again.");
+      if (ZIP.test(name)) await sendZip(file, { tally, bar, notes, fail, signal: stopping.signal });
       else tally[(await sendPhoto(new File([file], name), label)) ? "added" : "known"]++;
     } catch (error) {
       fail(error.message.startsWith(`${name}: `) ? error.message : `${name}: ${error.message}`);
@@ -77,7 +82,7 @@ export function upload(named, label) {
     report(stopping.signal.aborted ? `Stopped after ${tally.done} of ${count(files.length, "file")}` : "Finished");
     fill(actions, button("Dismiss", () => card.remove()));
     unfinished--;
-    dispatchEvent(new Event("uploaded"));
+    if (tally.added || tally.known) dispatchEvent(new Event("uploaded"));
   });
 }
 
@@ -105,6 +110,8 @@ async function sendZip(archive, { tally, bar, notes, fail, signal }) {
   if (!result) throw new Error(error?.detail ?? "The import was stopped. What it had stored stays.");
   tally.added += result.photos.added;
   tally.known += result.photos.updated + result.photos.unchanged;
-  result.failures.forEach(fail);
+  result.failures.forEach((text) => fail(text));
+  const unnamed = result.failed - result.failures.length;
+  if (unnamed) fail(`And ${unnamed} more.`, unnamed);
   notes.append(...result.warnings.map((text) => h("p.notice", {}, text)));
 }

@@ -1,6 +1,6 @@
 // Controls, and the loading, empty and failed states that every view shares.
 import { pause } from "./api.js";
-import { fill, h, icon } from "./dom.js";
+import { count, fill, h, icon } from "./dom.js";
 
 export const button = (text, onclick, kind = "plain", attributes = {}) =>
   h(`button.${kind}`, { type: "button", onclick, ...attributes }, text);
@@ -8,7 +8,9 @@ export const button = (text, onclick, kind = "plain", attributes = {}) =>
 export const iconButton = (name, label, onclick) =>
   button(icon(name), onclick, "quiet.round", { "aria-label": label, title: label });
 
-export const submit = (text, kind = "primary") => h(`button.${kind}`, { type: "submit" }, text);
+// The second half of a double click may land on a form that has just been drawn anew.
+export const submit = (text, kind = "primary") =>
+  h(`button.${kind}`, { type: "submit", onclick: (event) => event.detail > 1 && event.preventDefault() }, text);
 
 export const field = (label, control) => h("label.field", {}, h("span", {}, label), control);
 
@@ -118,6 +120,10 @@ export function confirm(title, consequence, verb, act, kind = "danger") {
     ),
   );
 }
+
+/** Saves at once unless that would delete something. */
+export const confirmLoss = (lost, noun, save) =>
+  lost ? confirm(`Delete ${count(lost, noun)}?`, "This cannot be undone.", "Delete and save", save) : save();
 
 /** A button that adds a further page to a list. `load` tells whether there is yet another. */
 export function more(text, list, load) {
