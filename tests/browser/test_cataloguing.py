@@ -22,7 +22,7 @@ def test_a_folder_is_uploaded_edited_and_deleted_with_markup_as_text(page, site,
     expect(page.get_by_text("Finished: 3 added, 0 there already, 2 failed.")).to_be_visible()
     failures = page.get_by_role("list", name="Failures")
     expect(failures).to_contain_text(f"{MARKUP}.jpg: The file is not a photo")
-    expect(failures).to_contain_text("captions.csv: To use a table")
+    expect(failures).to_contain_text("captions.csv: To use its captions")
     assert sorted(photo["name"] for photo in site.photos(label="trip")) == names
     audit(page)
     refused(page, 422)

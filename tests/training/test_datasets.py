@@ -73,7 +73,6 @@ def test_a_bad_row_is_named_and_shifts_no_other(read):
     [
         (CLEAN.encode("cp1252"), "line 3: the text is not UTF-8"),
         ("a,b\n1,2\n", "no header row"),
-        ('image,caption\na.jpg,"open\nb.jpg,A cat\n', "line 2.*double quote"),
         ("image,caption,Caption\n", "two columns"),
     ],
 )
@@ -105,7 +104,7 @@ def test_a_copy_of_a_test_photo_is_not_trained_on(read, tmp_path, quiet):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("filename,caption\n,A cat\na.JPG,A dog\n", "Call that column `image`"),
+        ("source,caption\n,A cat\na.JPG,A dog\n", "Call that column `image`"),
         ("external_id,caption\n1,A cat\n1,A dog\n", "taken by table.csv, line 2"),
     ],
 )

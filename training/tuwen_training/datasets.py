@@ -9,6 +9,11 @@ from tuwen_models.errors import InputError, TooLargeError
 
 Split = Literal["train", "val", "test"]
 
+SPLITS: dict[str, Split] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
 MAX_FILE_BYTES = 2**30
 
 
@@ -72,6 +77,8 @@ class Dataset:
     loose_captions: list[Text] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # rows that were left out, and why
     ignored: list[str] = field(default_factory=list)  # a folder's files that are not photos
+    notes: list[str] = field(default_factory=list)  # on how it was read
+    is_export: bool = False  # Then entries that look alike are separate items all the same.
 
     @property
     def is_empty(self) -> bool:

@@ -3,8 +3,8 @@ import { api, follow, inParallel, pause } from "./api.js";
 import { count, fill, h } from "./dom.js";
 import { button, row } from "./widgets.js";
 
-const TABLE = /\.(csv|tsv|jsonl|xlsx)$/i;
 const ZIP = /\.zip$/i;
+const TABLE = /\.(csv|tsv|jsonl?|xlsx|txt)$/i;
 const NO_PHOTO = /^(video|audio|text)\//;
 // What systems leave in folders.
 const LITTER = /(^|\/)(\.|thumbs\.db$|desktop\.ini$)/i;
@@ -63,7 +63,7 @@ export function upload(named, label) {
     if (stopping.signal.aborted) return;
     try {
       if (!file) throw new Error("It cannot be read. Check its permissions.");
-      if (TABLE.test(name)) throw new Error("To use a table's captions, zip it with its photos and upload the zip file.");
+      if (TABLE.test(name)) throw new Error("To use its captions, zip it with its photos and upload the zip file.");
       if (NO_PHOTO.test(file.type)) throw new Error("It is not a photo.");
       if (ZIP.test(name) && label.length) throw new Error("A zip file brings its own labels. Clear the labels above, and choose it again.");
       if (ZIP.test(name)) await sendZip(file, { tally, bar, notes, fail, signal: stopping.signal });

@@ -11,8 +11,8 @@ from typing import BinaryIO
 
 from tuwen_models.errors import InputError, TooLargeError
 from tuwen_training.datasets import MAX_FILE_BYTES, Dataset
-from tuwen_training.readers import FOLDER_TABLE, read_dataset
-from tuwen_training.readers.folders import composed
+from tuwen_training.readers import FOLDER_TABLE, HUGGING_FACE_TABLES, read_dataset
+from tuwen_training.readers.files import composed
 from tuwen_training.readers.rows import SUFFIXES
 
 MAX_ENTRIES = 250_000
@@ -109,8 +109,11 @@ def _members(archive: zipfile.ZipFile) -> Members:
 def _source(members: Members, table: str) -> PurePosixPath:
     """The table or, without one, the folder that holds everything."""
     tables = [path for path in members if path.suffix.lower() in SUFFIXES]
+    if not table:  # Those of Hugging Face may be one for each split, and Excel's ~$ is a lock.
+        tables = [p for p in tables if p.name not in HUGGING_FACE_TABLES and p.name[:2] != "~$"]
+        tables = [path for path in tables if path.suffix.lower() != ".xlsx"] or tables
     wanted = composed(table or FOLDER_TABLE).replace("\\", "/")
-    named = [path for path in tables if f"/{composed(str(path))}".endswith(f"/{wanted}")]
+    named = [path for path in members if f"/{composed(str(path))}".endswith(f"/{wanted}")]
     chosen = named if table else named or tables
     if len(chosen) == 1:
         return chosen[0]

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tuwen_training.datasets import Dataset, Entry, Question, Split
-from tuwen_training.readers.folders import composed, photos_under
-from tuwen_training.readers.rows import read_text
+from tuwen_training.readers.files import composed, photos_under, read_text
 
 _PHOTO = re.compile(r"(image)(\d+)", re.IGNORECASE)
 

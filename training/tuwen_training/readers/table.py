@@ -1,20 +1,14 @@
 """The native data set: a table whose rows describe photos, captions and questions."""
 
-import unicodedata
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from tuwen_models.errors import InputError
-from tuwen_training.datasets import Dataset, Entry, Question, Split, Text
-from tuwen_training.readers.folders import PHOTO_SUFFIXES, composed
-from tuwen_training.readers.rows import COLUMNS, read_rows
-
-_SPLITS: dict[str, Split] = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
+from tuwen_training.datasets import SPLITS, Dataset, Entry, Question, Split, Text
+from tuwen_training.readers.columns import COLUMNS, as_list
+from tuwen_training.readers.files import composed, locate, names_a_photo
+from tuwen_training.readers.rows import Rows
 
 
 @dataclass
@@ -29,12 +23,12 @@ class _Row:
     questions: list[Question]
 
 
-def read_table(path: Path) -> Dataset:
-    dataset = Dataset()
+def gather_rows(dataset: Dataset, file: str, table: Rows, folder: Path) -> Dataset:
+    """Add to `dataset`. The photos' paths start from `folder`."""
     by_image: dict[str, list[_Row]] = {}
     caption_ids: dict[str, str] = {}
-    for line, cells in read_rows(path):
-        where = f"{path.name}, line {line}"
+    for place, cells in table:
+        where = f"{file}, {place}"
         try:
             if isinstance(cells, InputError):
                 raise cells
@@ -54,6 +48,7 @@ def read_table(path: Path) -> Dataset:
             dataset.loose_captions.append(caption)
 
     owners: dict[str, str] = {}
+    paths = locate(folder, by_image, dataset.notes)
     for name, rows in by_image.items():
         # Two external ids for one file are two items. A row without an id speaks for each.
         external_ids = list(dict.fromkeys(row.external_id for row in rows if row.external_id))
@@ -67,19 +62,19 @@ def read_table(path: Path) -> Dataset:
                 )
             elif len({row.split for row in own} - {None}) > 1:
                 dataset.problems.append(f"{where}: Its rows name different splits. Choose one.")
+            elif isinstance(path := paths[name], InputError):
+                dataset.problems.append(f"{where}: {path}")
             else:
-                entry = Entry(where, name, _locate(path.parent, name), external_id or None)
-                dataset.photos.append(_gather(entry, own))
+                dataset.photos.append(_gather(Entry(where, name, path, external_id or None), own))
     return dataset
 
 
 def _parse(where: str, cells: dict[str, Any]) -> _Row:
     def texts(column: str) -> list[str]:
-        value = cells.get(column, [])
-        values = value if isinstance(value, list) else [value]
+        values = as_list(cells.get(column, []))
         if any(isinstance(each, dict | list) or each is None for each in values):
             raise InputError("bad_row", f"`{column}` must be text.")
-        return [composed(str(each).strip()) for each in values]
+        return [composed(str(each).strip()) for each in values if str(each).strip()]
 
     def text(column: str) -> str | None:
         if len(values := texts(column)) > 1:
@@ -91,23 +86,19 @@ def _parse(where: str, cells: dict[str, Any]) -> _Row:
     if not image and (question or not captions):
         raise InputError("bad_row", "The row needs an `image`; only a caption can do without one.")
     for name, cell in cells.items():
-        if (
-            not image
-            and name not in COLUMNS
-            and PurePosixPath(str(cell)).suffix.lower() in PHOTO_SUFFIXES
-        ):
+        if not image and name not in COLUMNS and names_a_photo(str(cell)):
             raise InputError("bad_row", f"`{name}` names a photo. Call that column `image`.")
     if not image and len(captions) > 1 and "external_id" in cells:
         raise InputError("bad_row", "Several captions without a photo cannot share an external_id.")
     if bool(question) != bool(answer):
         raise InputError("bad_row", "Give both `question` and `answer`, or neither.")
-    if split and split.lower() not in _SPLITS:
+    if split and split.lower() not in SPLITS:
         raise InputError("bad_row", f"The split {split!r} is not train, val or test.")
     return _Row(
         where=where,
         image=image and str(PurePosixPath(image.replace("\\", "/"))),
         external_id=text("external_id"),
-        split=_SPLITS[split.lower()] if split else None,
+        split=SPLITS[split.lower()] if split else None,
         labels=texts("label"),
         metadata={name: cell for name, cell in cells.items() if name not in COLUMNS},
         captions=[Text(where, caption) for caption in captions],
@@ -133,9 +124,3 @@ def _gather(entry: Entry, rows: list[_Row]) -> Entry:
             if not (row.captions or row.questions):
                 entry.metadata.setdefault(name, []).append(value)
     return entry
-
-
-def _locate(folder: Path, name: str) -> Path:
-    """Files that came from a Mac often spell accents as two characters."""
-    path, decomposed = folder / name, folder / unicodedata.normalize("NFD", name)
-    return decomposed if decomposed != path and not path.exists() and decomposed.exists() else path

@@ -11,8 +11,7 @@ from typing_extensions import TypedDict
 
 from tuwen_models.errors import InputError, describe
 from tuwen_training.datasets import Dataset, Entry, Question, Split
-from tuwen_training.readers.folders import composed, photos_under
-from tuwen_training.readers.rows import read_text
+from tuwen_training.readers.files import composed, photos_under, read_text
 
 T = TypeVar("T")
 
