@@ -35,6 +35,7 @@ def use(folder):
         TUWEN_DATA_DIR=f"{folder}/data",
         TUWEN_CACHE_DIR=f"{folder}/cache",
         TUWEN_ADMIN_KEY=ADMIN_KEY,
+        TUWEN_SEARCH_REQUESTS_PER_MINUTE="1000000",
     )
     return Path(folder)
 

@@ -18,6 +18,7 @@ from tuwen_training.progress import Reporter
 from tuwen_training.readers import read_dataset
 from tuwen_training.regions import RegionCache
 from tuwen_training.retrieval import PaperConfig, train_paper
+from tuwen_training.retrieval_adapt import TuningConfig, train_tuned
 from tuwen_training.vqa_adapt import AdaptConfig, train_adapt
 from tuwen_training.vqa_paper import AttentionConfig, train_attention
 
@@ -89,6 +90,13 @@ def coded(tmp_path_factory, pretrained, cache, quiet):
 def bundle_folder(tmp_path_factory, shapes, cache, quiet):
     folder = tmp_path_factory.mktemp("trained") / "bundle"
     train_paper(read_dataset(shapes), folder, PaperConfig(epochs=30), cache, quiet)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tuned_folder(tmp_path_factory, coded, cache, quiet):
+    folder = tmp_path_factory.mktemp("trained") / "tuned"
+    train_tuned(read_dataset(coded), folder, TuningConfig(epochs=30), cache, quiet)
     return folder
 
 

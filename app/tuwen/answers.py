@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from tuwen.catalogue.files import PhotoFiles
 from tuwen.catalogue.reading import get_item
 from tuwen.database import Database
 from tuwen.schema import Kind
+from tuwen.search.query_vectors import forget
 from tuwen.versions import Versions
 from tuwen_models.answering import AnyAnswerer, Reply
 from tuwen_models.disk import content_hash
@@ -59,7 +60,11 @@ class Answers:
         def look(model: AnyAnswerer, key: str, read: Callable[[], bytes]) -> Any:
             return model.look(regions(model.images, key, read))
 
-        self._look = look
+        self._regions, self._look = regions, look
+
+    def forget(self, keys: Container[str]) -> None:
+        for memory in (self._regions, self._look):
+            forget(memory, lambda own: own[1] in keys)
 
     def about(self, photo: bytes | int, question: str, model_id: str | None = None) -> Answered:
         """`photo` is a file, or a stored photo's id. By default, the active model answers."""

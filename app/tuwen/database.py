@@ -1,5 +1,6 @@
 """Transactions on the catalogue's database, which is migrated when it is opened."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.resources import files
@@ -11,12 +12,14 @@ from alembic.config import Config
 from alembic.util import CommandError
 from filelock import FileLock
 from sqlalchemy import URL, Connection, Select, create_engine, event, make_url, select
-from sqlalchemy.exc import ArgumentError, DatabaseError
+from sqlalchemy.exc import ArgumentError, DatabaseError, OperationalError
 from sqlalchemy.orm import Session
 
 from tuwen.schema import State
 from tuwen.settings import Settings
-from tuwen_models.errors import InputError
+from tuwen_models.errors import InputError, StorageError, UnavailableError
+
+WAIT_SECONDS = 60  # for a turn to write
 
 T = TypeVar("T")
 
@@ -27,12 +30,13 @@ class Database:
         url = _url(settings)
         # It holds metadata and the signing secret. SQLite gives its other files the same mode.
         with suppress(FileExistsError):
-            Path(str(url.database)).touch(0o600, exist_ok=False)
+            database_file(settings).touch(0o600, exist_ok=False)
         # No bound on connections: request threads are bounded, and one may hold two.
-        self.engine = create_engine(url, max_overflow=-1, connect_args={"timeout": 60})
+        self.engine = create_engine(url, max_overflow=-1, connect_args={"timeout": WAIT_SECONDS})
         event.listen(self.engine, "connect", _configure_sqlite)
         event.listen(self.engine, "begin", _begin)
         self._writer = self.engine.execution_options(writes=True)
+        self._writing = threading.Lock()
         try:
             # SQLite does not wait its turn to put a new file into WAL mode.
             with FileLock(settings.data_dir / ".migrate.lock"):
@@ -51,9 +55,22 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Session]:
         """A transaction that commits on leaving. Writers take turns, across processes too."""
-        with Session(self._writer, expire_on_commit=False) as session, session.begin():
-            session.execute(select(State.id).with_for_update())
-            yield session
+        # SQLite's own wait is a poll, in which one thread of many can starve.
+        if not self._writing.acquire(timeout=WAIT_SECONDS):
+            raise _busy()
+        try:
+            with Session(self._writer, expire_on_commit=False) as session, session.begin():
+                session.execute(select(State.id).with_for_update())
+                yield session
+        except OperationalError as error:
+            name = getattr(error.orig, "sqlite_errorname", "")
+            if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+                raise StorageError(str(error.orig)) from error
+            if name.startswith("SQLITE_BUSY"):
+                raise _busy() from error
+            raise
+        finally:
+            self._writing.release()
 
     def state(self) -> State:
         with self.read() as session:
@@ -78,6 +95,16 @@ def in_chunks(values: Sequence[T], size: int = 500) -> Iterator[Sequence[T]]:
     return (values[start : start + size] for start in range(0, len(values), size))
 
 
+def database_file(settings: Settings) -> Path:
+    return Path(str(_url(settings).database))
+
+
+def _busy() -> UnavailableError:
+    return UnavailableError(
+        "busy", f"Other writes have held the database for {WAIT_SECONDS} seconds. Try again."
+    )
+
+
 def _url(settings: Settings) -> URL:
     if settings.database_url is None:
         return URL.create("sqlite", database=str(settings.data_dir / "tuwen.db"))
@@ -92,7 +119,7 @@ def _url(settings: Settings) -> URL:
 
 def _configure_sqlite(connection: Any, _record: Any) -> None:
     connection.isolation_level = None  # _begin starts transactions instead of the driver.
-    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
         connection.execute(f"PRAGMA {pragma}")
 
 

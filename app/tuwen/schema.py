@@ -112,6 +112,14 @@ class Change(Base):
     number: Mapped[int] = mapped_column(BigInteger, index=True)
 
 
+class Discard(Base):
+    """Content that lost its last item, until its files and cached copies are gone too."""
+
+    __tablename__ = "discards"
+
+    content_hash: Mapped[str] = mapped_column(primary_key=True)
+
+
 class ModelVersion(Base):
     __tablename__ = "models"
 

@@ -1,6 +1,7 @@
 """One installation's parts, wired together. The server and the commands both start here."""
 
 from tuwen.answers import Answers
+from tuwen.catalogue.discards import Discards
 from tuwen.catalogue.features import FeatureStore
 from tuwen.catalogue.files import PhotoFiles
 from tuwen.catalogue.writing import Catalogue
@@ -30,7 +31,10 @@ class Service:
         self.jobs = Jobs(self.database, settings.jobs_dir)
         self.live = LiveIndex(self.database, self.new_generation)
         self._preview = Preview(self.new_generation)
-        self.catalogue = Catalogue(self.database, self.files, self._features, self._writing_space)
+        self.discards = Discards(self.database, self.files, settings, self._forget)
+        self.catalogue = Catalogue(
+            self.database, self.files, self._features, self._writing_space, self.discards
+        )
 
     def searcher(self, model_id: str | None = None) -> Searcher:
         """By default, with the live model."""
@@ -43,6 +47,11 @@ class Service:
     def new_generation(self, model_id: str) -> Generation:
         space, snapshots = self.versions.space(model_id), self.settings.snapshots_dir
         return Generation(space, self.database, self.files, self._features, snapshots)
+
+    def _forget(self, keys: set[str]) -> None:
+        self.answers.forget(keys)
+        if generation := self.live.generation:
+            generation.queries.forget(keys)
 
     def _writing_space(self) -> SharedSpace:
         """The model that will search a write next, so that the search need not encode it."""

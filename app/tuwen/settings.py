@@ -49,6 +49,8 @@ class Settings(BaseSettings):
     url_lifetime_seconds: int = Field(3600, gt=0)
     max_request_bytes: int = Field(100 * 2**20, gt=0)
     max_import_bytes: int = Field(4 * 2**30, gt=0)
+    max_concurrent_requests: int = Field(128, gt=0)
+    search_requests_per_minute: int = Field(1200, gt=0)
     region_cache_bytes: int = Field(32 * 2**30, ge=0)  # VQA v1 needs 23 GiB.
 
     @field_validator("public_metadata", "cors_origins", mode="before")

@@ -1,6 +1,5 @@
 """What every backbone shares: lazy loading, batching, and a fingerprint for its features."""
 
-import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -15,14 +14,13 @@ from torch import Tensor, nn
 from tuwen_models.disk import content_hash
 from tuwen_models.errors import InputError
 from tuwen_models.hub import Pretrained
-from tuwen_models.images import DECODER_VERSION, WORKING_SIDE, decode
+from tuwen_models.images import DECODED_AT_ONCE, DECODER_VERSION, WORKING_SIDE, decode
 from tuwen_models.runners import GPU_BATCH, Runner, fastest_runner
 from tuwen_models.runtime import best_device
 from tuwen_models.samples import Samples, photo_samples, text_samples
 from tuwen_models.scheduling import Batched, ahead
 
 CPU_IN_FLIGHT = 8  # inputs being read or encoded, so that the next batch is always ready
-DECODED_AT_ONCE = min(os.cpu_count() or 1, 8)  # A large PNG or HEIC file takes 200 MB or more.
 
 Vectors = NDArray[np.float32]
 Regions = NDArray[np.float16]  # cells, width. They are large, so they are kept in half precision.

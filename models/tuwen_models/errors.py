@@ -1,5 +1,6 @@
 """Failures that a user can act on. Each has a stable code and names its cause and fix."""
 
+import errno
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -28,6 +29,21 @@ class ConflictError(InputError):
 
 class UnavailableError(TuwenError):
     """The input is fine, but something that it needs is not there yet."""
+
+
+class StorageError(TuwenError):
+    """The disk did not take a write."""
+
+    def __init__(self, cause: str) -> None:
+        detail = f"The disk is full or failing ({cause}). What was stored is safe. Make room."
+        super().__init__("disk_full", detail)
+
+
+def storage_error(error: BaseException | None) -> StorageError | None:
+    """What the system's error means, if it is about space."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return StorageError(str(error.strerror))
+    return None
 
 
 def describe(errors: Iterable[Mapping[str, Any]]) -> str:

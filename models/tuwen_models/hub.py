@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from huggingface_hub import hf_hub_download
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from tuwen_models.errors import UnavailableError
@@ -34,9 +34,19 @@ class Pretrained:
                 "HF_HOME at a cache that holds the model.",
             ) from error
 
+    def _weights(self) -> Any:
+        try:
+            return safe_open(self.file("model.safetensors"), "pt")
+        except SafetensorError as error:
+            raise UnavailableError(
+                "model_download_failed",
+                f"The cached weights of {self.name} are damaged ({error}). To download them "
+                f"again, run `hf cache rm model/{self.name}`.",
+            ) from error
+
     def tensors(self, *names: str) -> list[Tensor]:
         """Mapped from the file, so only what is read takes memory."""
-        with safe_open(self.file("model.safetensors"), "pt") as file:
+        with self._weights() as file:
             return [file.get_tensor(name) for name in names]
 
     def network(self, architecture: type[N], stored_as: Mapping[str, str]) -> N:
@@ -45,7 +55,7 @@ class Pretrained:
         with torch.device("meta"):
             network = architecture()
         weights = {}
-        with safe_open(self.file("model.safetensors"), "pt") as file:
+        with self._weights() as file:
             for name, empty in network.state_dict().items():
                 stored = name
                 for ours, theirs in stored_as.items():

@@ -3,6 +3,8 @@
 import contextlib
 import io
 import math
+import os
+import threading
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -20,7 +22,9 @@ WORKING_SIDE = 336
 THUMBNAIL_SIDE = 400  # the longer one
 # Part of every image fingerprint: raise it when a file would decode to another picture.
 DECODER_VERSION = 1
+DECODED_AT_ONCE = min(os.cpu_count() or 1, 8)  # A large PNG or HEIC file takes 200 MB or more.
 
+_decoding = threading.Semaphore(DECODED_AT_ONCE)
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -45,7 +49,8 @@ def decode(data: bytes, side: int = WORKING_SIDE) -> Photo:
     """Decode the first picture in a file, shrunk by a whole factor to no less than `side`."""
     _configure_pillow()
     try:
-        return _decode(data, side)
+        with _decoding:
+            return _decode(data, side)
     except UnidentifiedImageError:
         cause = "is not a photo that Tuwen reads" if data else "is empty"
         raise InputError(

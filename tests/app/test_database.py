@@ -19,7 +19,7 @@ def test_the_migrations_build_the_schema():
         assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
 
 
-@pytest.mark.parametrize("revision", ["0001", "0002", "0003"])
+@pytest.mark.parametrize("revision", ["0001", "0002", "0003", "0004"])
 def test_a_database_of_an_earlier_revision_opens_whole(tmp_path, revision):
     config = Config()
     config.set_main_option("script_location", "tuwen_migrations:")

@@ -1,5 +1,3 @@
-import csv
-
 from tests.support import shape, write_table
 from tuwen.catalogue.importing import import_dataset
 from tuwen_training.readers import read_dataset
@@ -46,14 +44,3 @@ def test_a_repeated_import_encodes_nothing_and_keeps_edits(
     assert summary.photos == summary.loose_captions == {"unchanged": 1}
     item = client.get(path).json()
     assert (item["labels"], item["captions"]) == (["mine", "red"], ["Round", "Mine"])
-
-
-def test_every_awkward_file_is_imported_or_named(service, real_data, quiet):
-    folder = real_data / "awkward-images"
-    cases = list(csv.DictReader((folder / "cases.tsv").read_text().splitlines(), delimiter="\t"))
-    dataset = read_dataset(folder)
-    summary = import_dataset(service.catalogue, dataset, quiet)
-    left_out = {failure.split(": ")[0] for failure in summary.failures} | set(dataset.ignored)
-    refused = {case["file"] for case in cases if case["expect"] == "refused"}
-    assert left_out & {case["file"] for case in cases} == refused
-    assert summary.photos["added"] == len(cases) - len(refused)

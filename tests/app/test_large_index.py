@@ -1,9 +1,13 @@
 """The partitioned form, on catalogues whose items are rows with made-up features."""
 
+import errno
 import shutil
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import torch
 from sqlalchemy import select
 
 from tests.made_up import add_photos, lot
@@ -12,6 +16,7 @@ from tuwen.catalogue.filters import Filter
 from tuwen.schema import Item, Kind
 from tuwen.search import building, partition
 from tuwen.search.queries import Query, Searcher, Window
+from tuwen.search.snapshots import writing
 from tuwen.search.upkeep import keep_up
 from tuwen_models.scoring import unit_length
 
@@ -187,3 +192,46 @@ def test_a_server_partitions_in_the_background(vectors, client, service):
     assert found[0]["id"] == added
     with service.database.read() as session:
         assert len(session.scalars(select(Item.id)).all()) == len(index)
+
+
+def test_searches_beside_writes_and_torch_stay_right(service, vectors):
+    """FAISS aborts on an overlap, and its OpenMP runtime is not torch's."""
+    generation = opened(service)
+    keep_up(generation, lambda: None)
+    index, scoring = generation.indexes[Kind.IMAGE], generation.space.scoring
+    moving = index.take(np.arange(100, 400))
+
+    def work(turn):
+        if turn % 3 == 0:
+            index.replace(moving.ids, moving)
+        (torch.ones(200, 200) @ torch.ones(200, 200)).sum()
+        return index.search(scoring.probes(vectors[turn][None], True), 1)[0][0]
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(work, range(1, 100))) == list(range(1, 100))
+
+
+def test_a_failed_snapshot_leaves_the_old_one(service, vectors):
+    generation = opened(service)
+    keep_up(generation, lambda: None)
+    path = generation.snapshots[Kind.IMAGE]
+    whole = path.read_bytes()
+
+    def write_until_the_disk_is_full():
+        with writing(path) as snapshot:
+            snapshot.add_rows(generation.indexes[Kind.IMAGE].take(np.arange(1, 9)))
+            raise OSError(errno.ENOSPC, "No space")
+
+    with pytest.raises(OSError, match="No space"):
+        write_until_the_disk_is_full()
+    assert path.read_bytes() == whole
+    path.unlink()
+    assert len(opened(service).indexes[Kind.IMAGE]) == COUNT
+
+
+def test_a_rebuild_keeps_little_but_the_index(service, vectors):
+    tracemalloc.start()
+    generation = opened(service)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 1.5 * COUNT * 2 * generation.space.width  # Half precision, and no features.

@@ -73,6 +73,14 @@ def test_a_failed_download_names_the_model_and_the_fix(monkeypatch):
         Pretrained(SIGLIP2.name, "0" * 40, "").file("model.safetensors")
 
 
+def test_cut_weights_are_named_with_the_fix(monkeypatch, tmp_path):
+    with SIGLIP2.file("model.safetensors").open("rb") as whole:
+        (tmp_path / "cut").write_bytes(whole.read(200_000))
+    monkeypatch.setattr(Pretrained, "file", lambda *_: tmp_path / "cut")
+    with pytest.raises(UnavailableError, match=r"damaged.*hf cache rm"):
+        SIGLIP2.tensors("any")
+
+
 @pytest.mark.cuda
 def test_the_gpu_agrees_with_the_cpu(pretrained, photos):
     encoder = pretrained.images

@@ -1,10 +1,10 @@
-import csv
 import io
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
 
+from tests.awkward import difference
 from tests.support import encoded
 from tuwen_models.errors import InputError, TooLargeError
 from tuwen_models.images import decode, to_jpeg
@@ -14,11 +14,6 @@ from tuwen_models.samples import sample_photo
 @pytest.fixture(scope="module")
 def cat():
     return Image.open(sample_photo()).convert("RGB")
-
-
-def difference(a, b):
-    size = (b.width // 2, b.height // 2)
-    return np.abs(np.asarray(a.resize(size), float) - np.asarray(b.resize(size), float)).mean()
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
@@ -106,19 +101,3 @@ def test_a_rendition_has_no_location(cat):
     rendition = to_jpeg(decode(original), 100)
     assert not Image.open(io.BytesIO(rendition)).getexif()
     assert b"at home" not in rendition
-
-
-def test_files_as_cameras_and_editors_save_them(real_data):
-    folder = real_data / "awkward-images"
-    cases = list(csv.DictReader((folder / "cases.tsv").read_text().splitlines(), delimiter="\t"))
-    assert len(cases) > 50
-    for case in cases:
-        data = (folder / case["file"]).read_bytes()
-        if case["expect"] == "refused":
-            with pytest.raises(InputError):
-                decode(data)
-            continue
-        pixels = decode(data).pixels
-        if case["expect"] == "same":
-            reference = Image.open(folder / case["reference"]).convert("RGB")
-            assert difference(pixels, reference) <= 6, case

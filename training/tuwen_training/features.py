@@ -124,5 +124,12 @@ class FeatureCache:
         return found
 
 
+def forget(folder: Path, key: str) -> None:
+    """Remove a cache's files for one content hash, under every fingerprint."""
+    for path in folder.glob(f"*/{key[:2]}/{key}*.npy"):
+        path.unlink(missing_ok=True)
+
+
 def array_path(folder: Path, fingerprint: str, key: str) -> Path:
+    """A key starts with the content hash of what it was made from."""
     return folder / fingerprint / key[:2] / f"{key}.npy"

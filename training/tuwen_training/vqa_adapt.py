@@ -119,7 +119,7 @@ def _summaries(
 ) -> Tensor:
     """For each photo and question. They are stored, so a later run reads only new questions."""
     reader = fingerprint(f"{blip.images.identity} {SUMMARY}")
-    keys = {pair: content_hash(f"{pair[0]} {plain_question(pair[1])}") for pair in asked}
+    keys = {pair: f"{pair[0]}-{content_hash(plain_question(pair[1]))}" for pair in asked}
     missing = [pair for pair, key in keys.items() if not features.has(reader, key)]
     with run.reporter.bar(title, len(keys), done=len(keys) - len(missing)) as advance:
         readings = _read(blip, run, missing, advance, spell=False)

@@ -14,6 +14,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
 from tuwen.api import answers, images, jobs, keys, page, photos, search, status, texts
+from tuwen.api.admission import Admission
 from tuwen.api.describing import INTRODUCTION, completed
 from tuwen.api.problems import HANDLERS, REQUEST_ID
 from tuwen.service import Service
@@ -46,7 +47,8 @@ def create_app(service: Service) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
         service.live.start()
-        yield
+        with service.discards.sweeping():
+            yield
         await run_in_threadpool(service.live.stop)
 
     MultiPartParser.spool_max_size = UPLOAD_IN_MEMORY
@@ -63,7 +65,7 @@ def create_app(service: Service) -> FastAPI:
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.service = service
+    app.state.service, app.state.admission = service, Admission(service.settings)
     for module in (search, answers, images, texts, photos, status, jobs, keys):
         for router in module.ROUTERS:
             app.include_router(router)

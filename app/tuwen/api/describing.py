@@ -15,6 +15,7 @@ the fix. Every response has an `{REQUEST_ID}`: your own if you sent one.
 
 _HEADERS = {
     "202": {"Location": "The path at which to follow the job."},
+    "429": {"Retry-After": "Seconds to wait."},
     "503": {"Retry-After": "Seconds to wait."},
 }
 
@@ -67,11 +68,14 @@ def _refusals(path: str, method: str, operation: Schema) -> list[int]:
         401: guarded or body,
         403: guarded or asks,
         404: asks,
+        408: body,
         409: guarded and method in ("post", "patch") and not public,
         413: body,
         422: asks,
+        429: operation.get("security") == [{"key": ["search"]}],
         500: True,
         503: path != "/healthz",
+        507: method != "get",
     }
     return [status for status, can in possible.items() if can]
 

@@ -1,20 +1,21 @@
-"""Routers that check a request's key and size before its body is read."""
+"""Routers that check a request's key, rate and size before its body is read."""
 
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, Request, Response, Security
+from fastapi import APIRouter, Depends, Request, Response, Security
 from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from fastapi.security.utils import get_authorization_scheme_param
-from starlette.types import Message
 
+from tuwen.api.admission import Admission, limited
 from tuwen.api.problems import ForbiddenError, UnauthorizedError
 from tuwen.scopes import Scope
 from tuwen.service import Service
 
 BYTES_WITHOUT_KEY = 4096
+BYTES_WITHOUT_FILES = 32 * 2**20  # Such a body is held in memory.
 
 _bearer = HTTPBearer(scheme_name="key", auto_error=False)
 
@@ -38,12 +39,15 @@ def guarded_router(
             handle = super().get_route_handler()
 
             async def guarded(request: Request) -> Response:
-                service = await service_of(request)
-                if needed is None:
-                    return await handle(_limited(request, BYTES_WITHOUT_KEY, "Send less."))
-                request.state.scope = await _authorize(request, service, needed)
-                remedy = f"Send less, or raise TUWEN_{limit.upper()}."
-                return await handle(_limited(request, getattr(service.settings, limit), remedy))
+                admission: Admission = request.app.state.admission
+                with admission.place(keyed=needed is not None):
+                    if needed is None:
+                        return await handle(limited(request, BYTES_WITHOUT_KEY, "Send less."))
+                    service = await service_of(request)
+                    request.state.scope = await _authorize(request, service, needed)
+                    if request.state.scope == Scope.SEARCH:
+                        admission.count(request)
+                    return await handle(limited(request, *_bound(request, service, limit)))
 
             return guarded
 
@@ -81,20 +85,9 @@ async def _authorize(request: Request, service: Service, needed: Scope) -> Scope
     return scope
 
 
-def _limited(request: Request, limit: int, remedy: str) -> Request:
-    """Refuse a body by its declared length or, if it is chunked, as it arrives."""
-    # While it reads a body, FastAPI turns any other kind of exception into a 400.
-    too_large = HTTPException(413, f"The request is over {limit:,} bytes. {remedy}")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    received = 0
-
-    async def receive() -> Message:
-        nonlocal received
-        message = await request.receive()
-        received += len(message.get("body", b""))
-        if received > limit:
-            raise too_large
-        return message
-
-    return Request(request.scope, receive)
+def _bound(request: Request, service: Service, setting: str) -> tuple[int, str]:
+    limit: int = getattr(service.settings, setting)
+    has_files = request.headers.get("content-type", "").lower().startswith("multipart/form-data")
+    if has_files or limit <= BYTES_WITHOUT_FILES:
+        return limit, f"Send less, or raise TUWEN_{setting.upper()}."
+    return BYTES_WITHOUT_FILES, "Send smaller batches, and files in a multipart form."

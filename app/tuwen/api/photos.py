@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from fastapi import APIRouter, Response, UploadFile
+from fastapi import Response, UploadFile
 
 from tuwen.api.guard import TheService, guarded_router
 from tuwen.api.problems import ForbiddenError
@@ -14,7 +14,7 @@ Size = Literal["thumbnail", "display"]
 
 _PATH = "/v1/photos/{content_hash}/{size}.jpg"
 
-router = APIRouter(tags=["photos"])
+router = guarded_router(None, "", "photos")
 uploads = guarded_router(Scope.SEARCH, "/v1/renditions", "photos")
 ROUTERS = (router, uploads)
 

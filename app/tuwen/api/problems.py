@@ -31,6 +31,7 @@ CODES = {
     },
     404: {"not_found": "The request names something that does not exist."},
     405: {"method_not_allowed": "The path does not take that method."},
+    408: {"too_slow": "The body stopped arriving."},
     409: {
         "external_id_taken": "Another item has that `external_id`.",
         "job_ended": "The job is past cancelling.",
@@ -49,6 +50,7 @@ CODES = {
         "too_little_data": "The catalogue holds too little to train on.",
         "bad_archive": "The zip file is damaged, or past a limit.",
     },
+    429: {"rate_limited": "This client has sent too many requests with a `search` key."},
     500: {"internal_error": "The server's log says why, under the request's id."},
     503: {
         "not_ready": "The model is loading, or did not load.",
@@ -56,6 +58,7 @@ CODES = {
         "indexing": "The version that `model` names is still being indexed.",
         "busy": "Too many requests are waiting.",
     },
+    507: {"disk_full": "The server's disk is full. Nothing was changed."},
 }
 
 log = logging.getLogger(__name__)
@@ -91,6 +94,7 @@ _STATUSES = {
     errors.TooLargeError: 413,
     errors.InputError: 422,
     errors.UnavailableError: 503,
+    errors.StorageError: 507,
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
 
@@ -117,12 +121,20 @@ async def _invalid(request: Request, error: RequestValidationError) -> Response:
     return _problem(422, "invalid_request", detail, None)
 
 
-async def _refused(_request: Request, error: HTTPException) -> Response:
+async def _refused(request: Request, error: HTTPException) -> Response:
+    if full := errors.storage_error(error.__cause__):  # An upload passes through a temporary file.
+        return await _known(request, full)
     status, detail = error.status_code, error.detail
     if status in (404, 405):
         detail = f"{detail}. /docs lists the routes."
     # What the framework refuses by itself takes its status's first code.
     return _problem(status, next(iter(CODES.get(status, CODES[400]))), detail, error.headers)
+
+
+async def _of_the_system(request: Request, error: OSError) -> Response:
+    if full := errors.storage_error(error):
+        return await _known(request, full)
+    raise error
 
 
 async def _unexpected(_request: Request, error: Exception) -> Response:
@@ -134,5 +146,6 @@ HANDLERS: dict[Any, Any] = {
     errors.TuwenError: _known,
     RequestValidationError: _invalid,
     HTTPException: _refused,
+    OSError: _of_the_system,
     Exception: _unexpected,
 }

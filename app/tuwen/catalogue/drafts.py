@@ -53,6 +53,8 @@ Id = Annotated[int, Field(ge=1, le=MAX_ID)]
 
 class Described(BaseModel, extra="forbid"):
     metadata: Metadata = Field(default_factory=dict)
+    external_id: Name | None = Field(None, description="Your own id, unique within its kind.")
+    labels: Labels = Field(default_factory=list)
 
 
 class OwnCaption(Described):
@@ -78,9 +80,6 @@ class OwnQuestion(Described):
 
 class Draft(Described):
     """When a draft updates an item, the fields that it leaves out keep their values."""
-
-    external_id: Name | None = Field(None, description="Your own id, unique within its kind.")
-    labels: Labels = Field(default_factory=list)
 
     def caption_texts(self) -> list[str]:
         """The texts that will be searched, and so need features."""

@@ -1,5 +1,6 @@
 """Photos' originals and thumbnails, stored once for each content hash."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -53,6 +54,13 @@ class PhotoFiles:
     def remove(self, key: str) -> None:
         for path in self._paths(key):
             path.unlink(missing_ok=True)
+
+    def copy_to(self, other: "PhotoFiles", key: str) -> None:
+        """Those that it has and the other lacks."""
+        for own, theirs in zip(self._paths(key), other._paths(key), strict=True):
+            if not theirs.exists():
+                with suppress(FileNotFoundError), own.open("rb") as file:
+                    write_atomically(theirs, file)
 
     def original_path(self, key: str) -> Path:
         return self._data_dir / "originals" / key[:2] / key

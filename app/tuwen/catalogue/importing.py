@@ -2,18 +2,18 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from tuwen.catalogue.drafts import CaptionDraft, ImageDraft
 from tuwen.catalogue.features import Unsaved
 from tuwen.catalogue.files import Upload
-from tuwen.catalogue.writing import Catalogue, Outcome
+from tuwen.catalogue.writing import Catalogue, Outcome, Saved
 from tuwen.database import in_chunks
 from tuwen.schema import Kind
 from tuwen_models.errors import InputError, describe
@@ -28,6 +28,8 @@ PHOTOS_AT_ONCE = 8
 BATCHES_AHEAD = min(8, max(2, (os.cpu_count() or 1) // 2))
 CAPTIONS_AT_ONCE = 64
 NAMED_IGNORED = 5
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -62,35 +64,52 @@ def remarks(dataset: Dataset) -> list[str]:
 
 def import_dataset(catalogue: Catalogue, dataset: Dataset, reporter: Reporter) -> Summary:
     summary = Summary(failures=list(dataset.problems))
+    taken: set[int] | None = set() if dataset.is_export else None
+
+    def store(
+        save: Callable[..., list[Saved]], batch: list[tuple[str, T]], counts: Counter[Outcome]
+    ) -> None:
+        """If one item clashes with what is stored, the others still go in."""
+        try:
+            saved = save([each for _, each in batch], merge=True, taken=taken)
+        except InputError as error:
+            if len(batch) == 1:
+                summary.failures.append(f"{batch[0][0]}: {error}")
+            else:
+                for one in batch:
+                    store(save, [one], counts)
+            return
+        counts.update(each.outcome for each in saved)
+        if taken is not None:
+            taken.update(each.item.id for each in saved)
+
     batches = in_chunks(dataset.photos, PHOTOS_AT_ONCE)
     with reporter.bar("Importing", len(dataset.photos) + len(dataset.loose_captions)) as advance:
         for photos, encoded, failures in ahead(partial(_encode, catalogue), batches, BATCHES_AHEAD):
-            saved = catalogue.save_images(photos, merge=True, encoded=encoded)
-            summary.photos.update(each.outcome for each in saved)
             summary.failures += failures
+            store(partial(catalogue.save_images, encoded=encoded), photos, summary.photos)
             advance(len(photos) + len(failures), "")
         for texts in in_chunks(dataset.loose_captions, CAPTIONS_AT_ONCE):
             captions = []
             for text in texts:
                 with summary.attempt(text.where):
-                    captions.append(_caption_draft(text))
-            saved = catalogue.save_texts(Kind.CAPTION, captions, merge=True)
-            summary.loose_captions.update(each.outcome for each in saved)
+                    captions.append((text.where, _caption_draft(text)))
+            store(partial(catalogue.save_texts, Kind.CAPTION), captions, summary.loose_captions)
             advance(len(texts), "")
     return summary
 
 
 def _encode(
     catalogue: Catalogue, entries: Sequence[Entry]
-) -> tuple[list[tuple[Upload, ImageDraft]], Unsaved, list[str]]:
+) -> tuple[list[tuple[str, tuple[Upload, ImageDraft]]], Unsaved, list[str]]:
     """The photos that can be stored, their features, and the failures of the others."""
     photos, own = [], Summary()
     for entry in entries:
         with own.attempt(entry.where):
             draft, upload = _image_draft(entry), Upload(entry.read())
             catalogue.check(upload)
-            photos.append((upload, draft))
-    return photos, catalogue.encode_images(photos), own.failures
+            photos.append((entry.where, (upload, draft)))
+    return photos, catalogue.encode_images([photo for _, photo in photos]), own.failures
 
 
 def _image_draft(entry: Entry) -> ImageDraft:
@@ -98,9 +117,9 @@ def _image_draft(entry: Entry) -> ImageDraft:
         entry,
         name=entry.name,
         split=entry.split,
-        captions=[{"text": each.text, "metadata": each.metadata} for each in entry.captions],
+        captions=[_given(each, text=each.text) for each in entry.captions],
         questions=[
-            {"question": each.text, "answer": each.answer, "metadata": each.metadata}
+            _given(each, question=each.text, answer=each.answer)
             for each in entry.questions
             if each.answer is not None
         ],

@@ -14,7 +14,7 @@ from tuwen.catalogue.drafts import OwnCaption, OwnQuestion
 from tuwen.catalogue.filters import metadata_fields
 from tuwen.catalogue.reading import get_item, unused_hashes
 from tuwen.database import in_chunks
-from tuwen.schema import Change, Feature, Item, Kind, Label, State
+from tuwen.schema import Change, Discard, Feature, Item, Kind, Label, State
 from tuwen_models.disk import content_hash
 from tuwen_models.errors import ConflictError
 
@@ -86,6 +86,8 @@ class Revision:
         unused = unused_hashes(session, list(self._released))
         for keys in in_chunks(unused):
             session.execute(delete(Feature).where(Feature.content_hash.in_(keys)))
+            session.execute(delete(Discard).where(Discard.content_hash.in_(keys)))
+            session.execute(insert(Discard), [{"content_hash": key} for key in keys])
         return unused
 
     def _check_references(self, item: Item, given: dict[str, Any]) -> None:

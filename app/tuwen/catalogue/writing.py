@@ -1,7 +1,7 @@
 """Creating, editing and deleting items. Each call is one transaction: all of it or none."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
@@ -9,10 +9,11 @@ from typing import Literal
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from tuwen.catalogue.discards import Discards
 from tuwen.catalogue.drafts import CaptionDraft, Draft, ImageDraft, QuestionDraft
 from tuwen.catalogue.features import FeatureStore, Unsaved, save_features
 from tuwen.catalogue.files import PhotoFiles, Upload
-from tuwen.catalogue.reading import get_item, unused_hashes, whole_items
+from tuwen.catalogue.reading import get_item, whole_items
 from tuwen.catalogue.revision import Revision
 from tuwen.database import Database
 from tuwen.schema import Item, Kind
@@ -42,7 +43,9 @@ class Catalogue:
         files: PhotoFiles,
         features: FeatureStore,
         space: Callable[[], SharedSpace],
+        discards: Discards,
     ) -> None:
+        self._discards = discards
         self._database, self._files, self._features, self._space = database, files, features, space
 
     def check(self, upload: Upload) -> None:
@@ -63,16 +66,21 @@ class Catalogue:
         photos: Sequence[tuple[Upload, ImageDraft]],
         merge: bool = False,
         encoded: Unsaved | None = None,
+        taken: Container[int] | None = None,
     ) -> list[Saved]:
-        """Add each, or update the one with its external_id or, with none, its name and bytes."""
+        """Add each, or update the one with its external_id or, with none, its name and bytes.
+
+        With `taken`, each is an item of its own, and none of those.
+        """
         _check_distinct(draft for _, draft in photos)
         unsaved = self.encode_images(photos) if encoded is None else encoded
-        with self._revising(unsaved, merge) as revision:
-            outcomes = []
+        new = [upload.hash for upload, _ in photos if not self._files.has(upload.hash)]
+        with self._discards.on_failure(new), self._revising(unsaved, merge) as revision:
+            outcomes: list[tuple[Item, Outcome]] = []
             for upload, draft in photos:
                 before = len(revision.changed)
                 same = {"content_hash": upload.hash, "text": draft.name}
-                found = _find(revision.session, Kind.IMAGE, draft, same)
+                found = _find(revision.session, Kind.IMAGE, draft, same, taken, outcomes)
                 item = found or revision.create(
                     Kind.IMAGE, text=draft.name, external_id=draft.external_id
                 )
@@ -87,17 +95,25 @@ class Catalogue:
             return _saved(revision.session, Kind.IMAGE, outcomes)
 
     def save_texts(
-        self, kind: Kind, drafts: Sequence[CaptionDraft | QuestionDraft], merge: bool = False
+        self,
+        kind: Kind,
+        drafts: Sequence[CaptionDraft | QuestionDraft],
+        merge: bool = False,
+        taken: Container[int] | None = None,
     ) -> list[Saved]:
         """Add each, or update the one with its external_id or, with none, its words and photo."""
         _check_distinct(drafts)
         with self._revising(self._caption_features(drafts), merge) as revision:
-            outcomes = []
+            outcomes: list[tuple[Item, Outcome]] = []
             for draft in drafts:
                 before = len(revision.changed)
                 text, answer = draft.words
-                same = {"content_hash": content_hash(text), "answer": answer}
-                found = _find(revision.session, kind, draft, same | {"image_id": draft.image_id})
+                same = {
+                    "content_hash": content_hash(text),
+                    "answer": answer,
+                    "image_id": draft.image_id,
+                }
+                found = _find(revision.session, kind, draft, same, taken, outcomes)
                 item = found or revision.create(kind, external_id=draft.external_id)
                 revision.apply(item, draft, skip="external_id")
                 outcomes.append((item, _outcome(found, len(revision.changed) > before)))
@@ -127,9 +143,7 @@ class Catalogue:
             save_features(session, unsaved)
         # Files go only after the commit, so that a failed delete leaves its item whole.
         if released:
-            with self._database.write() as session:
-                for key in unused_hashes(session, released):
-                    self._files.remove(key)
+            self._discards.sweep(released)
 
 
 def _check_distinct(drafts: Iterable[Draft]) -> None:
@@ -142,11 +156,21 @@ def _check_distinct(drafts: Iterable[Draft]) -> None:
             )
 
 
-def _find(session: Session, kind: Kind, draft: Draft, same: Mapping[str, object]) -> Item | None:
+def _find(
+    session: Session,
+    kind: Kind,
+    draft: Draft,
+    same: Mapping[str, object],
+    taken: Container[int] | None,
+    earlier: list[tuple[Item, Outcome]],
+) -> Item | None:
     """Among several that are the same, prefer one that has no external_id either."""
     identity = {"external_id": draft.external_id} if draft.external_id else same
     # The kind is tested here because SQLite would scan its index rather than the hash's.
     matches = [i for i in session.scalars(select(Item).filter_by(**identity)) if i.kind == kind]
+    if taken is not None and not draft.external_id:
+        own = [item for item, _ in earlier]
+        matches = [i for i in matches if not (i.external_id or i.id in taken or i in own)]
     return min(matches, key=lambda item: (item.external_id is not None, item.id), default=None)
 
 

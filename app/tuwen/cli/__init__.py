@@ -7,8 +7,8 @@ import sys
 
 import typer
 
-from tuwen.cli import evaluating, importing, keys, models, serving, training
-from tuwen_models.errors import TuwenError
+from tuwen.cli import evaluating, exporting, importing, keys, models, serving, training
+from tuwen_models.errors import TuwenError, storage_error
 
 app = typer.Typer(
     help="Self-hosted image-text search. Settings are TUWEN_* environment variables.",
@@ -20,6 +20,8 @@ app = typer.Typer(
 app.command("serve")(serving.serve)
 app.command("worker")(serving.work)
 app.command("import")(importing.import_path)
+app.command("export")(exporting.export)
+app.command("backup")(exporting.backup)
 app.add_typer(training.train, name="train")
 app.command("evaluate")(evaluating.evaluate_model)
 app.add_typer(models.app, name="models")
@@ -37,4 +39,4 @@ def main() -> None:
     try:
         app(prog_name="tuwen")
     except (TuwenError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(f"Error: {storage_error(error) or error}")

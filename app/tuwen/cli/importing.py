@@ -10,8 +10,15 @@ from tuwen.cli.models import open_service
 
 def import_path(
     path: Annotated[
-        Path, typer.Argument(help="A folder of photos, a table (CSV, TSV, JSONL), VQA or DAQUAR.")
+        Path,
+        typer.Argument(
+            help="A folder of photos, a table (CSV, TSV, JSON Lines, xlsx), an export, or "
+            "COCO, Flickr8k, VQA or DAQUAR."
+        ),
     ],
+    folder_labels: Annotated[
+        bool, typer.Option(help="Where photos are sorted into folders, label them so.")
+    ] = True,
 ) -> None:
     """Add photos, captions and questions to the catalogue. Exits with 1 if any item failed.
 
@@ -22,7 +29,7 @@ def import_path(
     from tuwen_training.progress import Reporter
     from tuwen_training.readers import read_dataset
 
-    dataset, reporter = read_dataset(path), Reporter()
+    dataset, reporter = read_dataset(path, folder_labels), Reporter()
     for remark in remarks(dataset):
         reporter.note(remark)
     if dataset.is_empty:

@@ -1,8 +1,9 @@
 """Jobs as the database holds them. It is the truth, from which a worker fills its queue."""
 
 import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from tuwen.schema import Job, JobKind, JobState, now
 from tuwen_models.errors import ConflictError, NotFoundError
 
 MAX_IN_LANE = 20
+ABANDONED_SECONDS = 3600
 UNFINISHED = (JobState.QUEUED, JobState.RUNNING)
 
 
@@ -27,6 +29,17 @@ class Jobs:
 
     def clear(self, job_id: int) -> None:
         shutil.rmtree(self.folder(job_id), ignore_errors=True)
+
+    def clear_abandoned(self) -> None:
+        """What a killed process left: half an upload, or the folder of a job that has ended."""
+        for path in self._folder.glob(".partial-*"):
+            with suppress(FileNotFoundError):
+                if time.time() - path.stat().st_mtime > ABANDONED_SECONDS:
+                    shutil.rmtree(path, ignore_errors=True)
+        with self._database.write():  # So that no job is half submitted.
+            for path in self._folder.glob("[0-9]*"):
+                if path.name.isdigit() and self.has_ended(int(path.name)):
+                    self.clear(int(path.name))
 
     def submit(
         self, kind: JobKind, request: dict[str, Any], task: str = "", files: Path | None = None

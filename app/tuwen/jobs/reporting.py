@@ -7,12 +7,11 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from pydantic import BaseModel, Field
-from sqlalchemy.exc import OperationalError
 
 from tuwen.jobs.records import Jobs
 from tuwen.schema import Job
 from tuwen_models.bundle import Curves
-from tuwen_models.errors import ConflictError
+from tuwen_models.errors import TuwenError
 from tuwen_training.progress import Advance, Reporter
 
 SAVE_SECONDS = 0.5
@@ -96,8 +95,8 @@ class JobReporter(Reporter):
             while not last:
                 last = left.wait(SAVE_SECONDS)
                 if (fields := self._fields()) != saved:
-                    # The job was cancelled, or the database is busy.
-                    with suppress(ConflictError, OperationalError):
+                    # The job was cancelled, or the database is busy or full.
+                    with suppress(TuwenError):
                         self._jobs.report(self._id, fields)
                         saved = fields
 

@@ -12,7 +12,7 @@ from tuwen.jobs.switching import run_switch
 from tuwen.schema import JobKind, JobState
 from tuwen.service import Service
 from tuwen.settings import read_settings
-from tuwen_models.errors import ConflictError, TuwenError
+from tuwen_models.errors import ConflictError, TuwenError, storage_error
 
 # Each does its work, and returns its last step, which commits together with the job's success.
 RUNNERS = {JobKind.RETRAIN: run_retrain, JobKind.ACTIVATE: run_switch, JobKind.IMPORT: run_import}
@@ -35,6 +35,10 @@ def run_job(service: Service, job_id: int) -> None:
         except TuwenError as error:
             jobs.fail(job_id, error.code, str(error))
         except Exception as error:
+            if full := storage_error(error):
+                jobs.clear(job_id)  # That may leave room to record it.
+                jobs.fail(job_id, full.code, str(full))
+                return
             log.exception("Job %d failed.", job_id)
             cause = error.strerror if isinstance(error, OSError) else type(error).__name__
             jobs.fail(job_id, "internal_error", f"{cause}. The worker's log says more.")

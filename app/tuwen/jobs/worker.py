@@ -47,6 +47,7 @@ class Worker:
         os.nice(NICENESS)
         self._folder.mkdir(parents=True, exist_ok=True)
         with self._lock(self._id):
+            self._jobs.clear_abandoned()
             self._launch()
             log.info("Worker %d is waiting for jobs.", os.getpid())
             queued: set[int] = set()
