@@ -17,8 +17,10 @@ from tuwen.schema import Item, Kind
 from tuwen.search import building, partition
 from tuwen.search.queries import Query, Searcher, Window
 from tuwen.search.snapshots import writing
+from tuwen.search.store import Rows
 from tuwen.search.upkeep import keep_up
 from tuwen_models.scoring import unit_length
+from tuwen_training.everyday import QUERIES
 
 COUNT = 3000
 
@@ -209,6 +211,26 @@ def test_searches_beside_writes_and_torch_stay_right(service, vectors):
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(work, range(1, 100))) == list(range(1, 100))
+
+
+def test_each_search_reads_as_many_clusters_as_its_effort_says():
+    """FAISS would read one, whatever its index says, once a search has parameters."""
+    stored, query = made_up(COUNT, 0), made_up(1, 1)
+    part = partition.Partition.trained(lambda _: stored, COUNT)
+    part.add(Rows(np.arange(COUNT), np.zeros(COUNT, np.uint64), np.float16(stored)))
+    part.remove(np.array([7]))
+    assert set(part.shortlist(query)) == set(range(COUNT)) - {7}
+    part.effort = partition.Effort(1, COUNT)
+    assert len(part.shortlist(query)) < COUNT / 4
+
+
+def test_recall_holds_for_texts_which_lie_far_from_the_photos(service, vectors, pretrained):
+    generation = opened(service)
+    keep_up(generation, lambda: None)
+    assert generation.indexes[Kind.IMAGE].partition
+    texts = pretrained.embed_texts(pretrained.texts.encode(QUERIES[:20]))
+    hits = [np.isin(exact(vectors, each), found(service, generation, each)) for each in texts]
+    assert np.mean(hits) >= 0.98
 
 
 def test_a_failed_snapshot_leaves_the_old_one(service, vectors):

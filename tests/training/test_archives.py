@@ -2,6 +2,7 @@ import io
 import zipfile
 
 import pytest
+from openpyxl import Workbook
 
 from tests.support import shape, zipped
 from tuwen_models.errors import InputError
@@ -97,3 +98,22 @@ def test_an_unusable_zip_is_refused_with_its_cause(read, tmp_path, data, words):
     with pytest.raises(InputError, match=words):
         read(data)
     assert not (tmp_path / "out.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("rows", "texts"),
+    [
+        ([["Description", "Cost"], ["Hotel", 90]], []),
+        ([["file", "text"], ["a.png", "A circle."]], ["A circle."]),
+    ],
+)
+def test_a_workbook_among_photos_counts_only_if_it_names_some(read, rows, texts):
+    book, saved = Workbook(), io.BytesIO()
+    for row in rows:
+        book.active.append(row)
+    book.active["XFD9000"].number_format = "0.0"
+    book.create_sheet("Notes").append(["Description"])
+    book.save(saved)
+    dataset = read(packed({"trip.xlsx": saved.getvalue(), "a.png": PHOTO}))
+    (photo,) = dataset.photos
+    assert [each.text for each in (*photo.captions, *dataset.loose_captions)] == texts

@@ -181,7 +181,61 @@ def test_folders_give_labels_only_where_they_sort_every_photo(read, tmp_path, na
 
 
 def test_a_text_file_that_is_no_caption_is_mentioned(read):
-    dataset = read(PHOTOS | {"a.txt": "0 0.5 0.5 0.2 0.3", "b.txt": b"caf\xe9"})
+    dataset = read(PHOTOS | {"a.txt": "0 0.5 1e-05 0.2 0.3\nCar 0 0 -1.5 587", "b.txt": b"caf\xe9"})
     assert captions(dataset) == {"a.jpg": [], "b.jpg": []}
     assert dataset.ignored == ["a.txt"]
     assert "not UTF-8" in dataset.problems[0]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"metadata.csv": f"My photos\nfilename;text\n{ROWS.replace(',', ';')}"},
+        {
+            "metadata.jsonl": "\n".join(
+                json.dumps({"image": n, "caption": c}) for n, c in EXPECTED.items()
+            )
+        },
+        {"captions.txt": TOKENS, "api.token": "secret"},
+        {"captions.csv": f"image_name|comment\n{ROWS.replace(',', '|')}"},
+    ],
+)
+def test_a_table_is_known_by_its_content_and_unnamed_photos_are_counted(read, files):
+    dataset = read(PHOTOS | files | {"more/c.jpg": ""})
+    assert (captions(dataset), dataset.problems) == (EXPECTED, [])
+    assert dataset.notes[-1] == "Left out 1 photos that no row names, such as 'more/c.jpg'."
+
+
+@pytest.mark.parametrize(
+    ("table", "texts", "failed"),
+    [
+        ('image,caption\na.jpg,"See, too,\nb.jpg"\n', ["See, too,\nb.jpg"], 0),
+        ('image,caption\na.jpg,"Taken in\n2019, in May"\n', ["Taken in\n2019, in May"], 0),
+        ('caption,image\n"Two\nlines",a.jpg\n', ["Two\nlines"], 0),
+        ('caption,image\n"Open,a.jpg\nAn inch",b.jpg\n', [], 2),
+        ('image,caption\np1,"Open\np2,An inch"\n', ['An inch"'], 1),
+        ('caption,image\n"A "big" dog\nruns",a.jpg\nA cat.,b.jpg\n', ["A cat."], 2),
+        ("Captions\nBild;Inhalt\na.jpg;A dog.\n", [], 1),
+    ],
+)
+def test_a_cell_of_several_lines_is_told_from_broken_rows(read, table, texts, failed):
+    dataset = read({"t.csv": table}, "t.csv")
+    assert [each.text for photo in dataset.photos for each in photo.captions] == texts
+    assert len(dataset.problems) == failed
+
+
+def test_empty_cells_and_accents_do_not_depend_on_the_writer(read):
+    line = '{"image": "a.jpg", "caption": NaN, "cafe\\u0301": "e\\u0301te\\u0301"}'
+    (photo,) = read({"t.jsonl": line}, "t.jsonl").photos
+    assert (photo.captions, photo.metadata) == ([], {"café": "été"})
+    (photo,) = read({"t.tsv": "image\tsizes\na.jpg\t38,40"}, "t.tsv").photos
+    assert photo.metadata == {"sizes": "38,40"}
+    with pytest.raises(InputError, match=r"name it \.json"):
+        read({"t.jsonl": json.dumps(OBJECTS)}, "t.jsonl")
+
+
+def test_an_external_id_in_two_splits_fails_the_second(read):
+    line = json.dumps({"file_name": "a.jpg", "external_id": "1"})
+    dataset = read({f"{part}/metadata.jsonl": line for part in ("test", "train")})
+    assert [photo.name for photo in dataset.photos] == ["test/a.jpg"]
+    assert dataset.problems[0].startswith("train/metadata.jsonl, line 1 (a.jpg): Its external_id")

@@ -4,9 +4,10 @@ import asyncio
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from anyio import CapacityLimiter, to_thread
 from fastapi import HTTPException, Request
 from limits import RateLimitItemPerMinute
 from limits.storage import MemoryStorage
@@ -17,6 +18,7 @@ from tuwen.settings import Settings
 from tuwen_models.errors import UnavailableError
 
 LINKS_PER_REQUEST = 8  # One search brings many thumbnails, and each is quick.
+RENDERS_AT_ONCE = 2  # Each may hold a whole decoded photo.
 SILENCE_SECONDS = 30  # within a body
 
 
@@ -28,21 +30,24 @@ class Admission:
         self._open: Counter[bool] = Counter()
         self._rate = RateLimitItemPerMinute(settings.search_requests_per_minute)
         self._limiter = FixedWindowRateLimiter(MemoryStorage())
+        self._renders = CapacityLimiter(RENDERS_AT_ONCE)
 
     @contextmanager
     def place(self, keyed: bool) -> Iterator[None]:
         """Requests without a key have places of their own, and so cannot take the others'."""
         if self._open[keyed] >= self._most * (1 if keyed else LINKS_PER_REQUEST):
-            raise UnavailableError(
-                "busy",
-                "The server has as many requests as TUWEN_MAX_CONCURRENT_REQUESTS allows. Try "
-                "again in a few seconds.",
-            )
+            raise _busy()
         self._open[keyed] += 1
         try:
             yield
         finally:
             self._open[keyed] -= 1
+
+    async def render(self, make: Callable[[], bytes]) -> bytes:
+        """Links need no key, so their slow work must not fill the threads that searches use."""
+        if self._renders.statistics().tasks_waiting >= self._most:
+            raise _busy()
+        return await to_thread.run_sync(make, limiter=self._renders)
 
     def count(self, request: Request) -> None:
         """By address, since a `search` key is shared by all of a page's visitors."""
@@ -56,6 +61,14 @@ class Admission:
                 f"Wait {seconds} seconds, or raise TUWEN_SEARCH_REQUESTS_PER_MINUTE.",
                 {"Retry-After": str(seconds)},
             )
+
+
+def _busy() -> UnavailableError:
+    return UnavailableError(
+        "busy",
+        "The server has as many requests as TUWEN_MAX_CONCURRENT_REQUESTS allows. Try again in a "
+        "few seconds.",
+    )
 
 
 def limited(request: Request, limit: int, remedy: str) -> Request:

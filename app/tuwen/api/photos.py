@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-from fastapi import Response, UploadFile
+from fastapi import Request, Response, UploadFile
+from fastapi.concurrency import run_in_threadpool
 
 from tuwen.api.guard import TheService, guarded_router
 from tuwen.api.problems import ForbiddenError
@@ -29,8 +30,13 @@ def signed_path(signer: Signer, content_hash: str, size: Size) -> str:
 
 
 @router.get(_PATH, response_class=Jpeg)
-def read_photo(
-    service: TheService, content_hash: str, size: Size, expires: int = 0, signature: str = ""
+async def read_photo(
+    request: Request,
+    service: TheService,
+    content_hash: str,
+    size: Size,
+    expires: int = 0,
+    signature: str = "",
 ) -> Jpeg:
     """What `url` and `thumbnail_url` point to: upright sRGB, without EXIF or GPS data."""
     path = _PATH.format(content_hash=content_hash, size=size)
@@ -38,8 +44,11 @@ def read_photo(
         raise ForbiddenError(
             "bad_signature", "This link is altered or has expired. Search again for a new one."
         )
-    read = service.files.thumbnail if size == "thumbnail" else service.files.display
-    return Jpeg(read(content_hash), headers={"Cache-Control": f"private, max-age={seconds}"})
+    if size == "thumbnail":
+        jpeg = await run_in_threadpool(service.files.thumbnail, content_hash)
+    else:
+        jpeg = await request.app.state.admission.render(lambda: service.files.display(content_hash))
+    return Jpeg(jpeg, headers={"Cache-Control": f"private, max-age={seconds}"})
 
 
 @uploads.post("", response_class=Jpeg)

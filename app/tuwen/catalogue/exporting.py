@@ -84,8 +84,10 @@ def _shared(item: Item) -> dict[str, Any]:
     return {"external_id": item.external_id, "labels": labels, "metadata": item.meta}
 
 
-def back_up(database: Database, settings: Settings, folder: Path, reporter: Reporter) -> int:
-    """A data folder as of one moment. Returns the number of photos' files.
+def back_up(
+    database: Database, settings: Settings, folder: Path, reporter: Reporter
+) -> tuple[int, list[str]]:
+    """A data folder as of one moment. Returns the number of photos' files, and the missing ones.
 
     Photos are copied while writes go on. Those then wait for the database and what has changed.
     """
@@ -101,6 +103,12 @@ def back_up(database: Database, settings: Settings, folder: Path, reporter: Repo
             final = set(session.scalars(_HASHES))
             for key in final:
                 files.copy_to(copies, key)
+            lost = [key for key in final if not copies.original_path(key).exists()]
+            failures = [
+                f"image {item.id} ({item.text}): This photo's file is no longer stored."
+                for chunk in in_chunks(lost)
+                for item in session.scalars(select(Item).where(Item.content_hash.in_(chunk)))
+            ]
             _copy_database(database, staged / "tuwen.db")
             if settings.models_dir.exists():
                 shutil.copytree(settings.models_dir, staged / "models")
@@ -108,7 +116,7 @@ def back_up(database: Database, settings: Settings, folder: Path, reporter: Repo
             copies.remove(key)
         if (admin_key := settings.data_dir / "admin.key").exists():
             shutil.copy(admin_key, staged)
-    return len(final)
+    return len(final) - len(lost), failures
 
 
 def _copy_database(database: Database, path: Path) -> None:

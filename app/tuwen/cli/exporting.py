@@ -22,12 +22,8 @@ def export(folder: NewFolder) -> None:
 
     (database, settings), reporter = _open(), Reporter()
     count, failures = exporting.export(database, PhotoFiles(settings.data_dir), folder, reporter)
-    for failure in failures:
-        reporter.note(f"Failed: {failure}")
     print(f"Exported {count} photos and captions without a photo to {folder}.")
-    if failures:
-        print(f"Without their file: {len(failures)}.")
-        raise typer.Exit(1)
+    _report(failures)
 
 
 def backup(folder: NewFolder) -> None:
@@ -35,8 +31,19 @@ def backup(folder: NewFolder) -> None:
     from tuwen.catalogue.exporting import back_up
     from tuwen_training.progress import Reporter
 
-    count = back_up(*_open(), folder, Reporter())
+    count, failures = back_up(*_open(), folder, Reporter())
     print(f"Copied the database and {count} photos. To restore, set TUWEN_DATA_DIR to {folder}.")
+    _report(failures)
+
+
+def _report(failures: list[str]) -> None:
+    from tuwen_training.progress import Reporter
+
+    for failure in failures:
+        Reporter().note(f"Failed: {failure}")
+    if failures:
+        print(f"Without their file: {len(failures)}.")
+        raise typer.Exit(1)
 
 
 def _open() -> "tuple[Database, Settings]":

@@ -1,14 +1,14 @@
 """Data sets in each layout that Tuwen reads."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from tuwen_models.errors import InputError
 from tuwen_models.images import is_photo
-from tuwen_training.datasets import SPLITS, Dataset, Split
+from tuwen_training.datasets import SPLITS, Dataset, Entry, Split
 from tuwen_training.readers import caption_sets, daquar, exported, vqa_json
-from tuwen_training.readers.columns import header_rank
-from tuwen_training.readers.files import PHOTO_SUFFIXES
+from tuwen_training.readers.files import PHOTO_SUFFIXES, photos_under
 from tuwen_training.readers.folders import read_files, read_folder
 from tuwen_training.readers.rows import SUFFIXES, Rows, read_rows
 from tuwen_training.readers.table import gather_rows
@@ -17,7 +17,8 @@ FOLDER_TABLE = "captions.csv"
 HUGGING_FACE_TABLES = ("metadata.jsonl", "metadata.csv")
 
 _DESCRIBING = (*SUFFIXES, ".json", ".txt", ".token")
-_CAPTION_SETS = ("captions_*.json", "*.token", "Flickr8k.token.txt")
+# A file with one of these names may also be about something else.
+_LIKELY = (*HUGGING_FACE_TABLES, "captions.txt", "flickr8k.token.txt", "*.token")
 # COCO and Flickr8k keep their captions in these, beside the photos' folder.
 _TEXT_FOLDERS = ("annotations", "Flickr8k_text")
 
@@ -33,9 +34,10 @@ def read_dataset(path: Path, folder_labels: bool = True) -> Dataset:
         raise InputError("no_dataset", f"{path} does not exist.")
     if path.is_file() and path.name == exported.LISTING:
         return exported.read(path)
-    for name in (FOLDER_TABLE, exported.LISTING):
-        if (path / name).is_file():
-            return read_dataset(path / name)
+    if (path / FOLDER_TABLE).is_file():
+        return noting_unlisted(_read_table(path / FOLDER_TABLE), path)
+    if (path / exported.LISTING).is_file():
+        return exported.read(path / exported.LISTING)
     if files := daquar.find(path):
         return daquar.read(files)
     if files := vqa_json.find(path):
@@ -54,17 +56,38 @@ def read_dataset(path: Path, folder_labels: bool = True) -> Dataset:
     )
 
 
-def _read_table(path: Path) -> Dataset:
-    dataset, folder = Dataset(), path.absolute().parent
+def noting_unlisted(dataset: Dataset, folder: Path) -> Dataset:
+    """Whoever gives a folder may expect all of its photos, not only those that a table names."""
+    listed = {os.path.normpath(entry.path.absolute()) for entry in dataset.photos}
+    if left := [p for p in photos_under(folder) if os.path.normpath(p.absolute()) not in listed]:
+        example = left[0].relative_to(folder).as_posix()
+        dataset.notes.append(f"Left out {len(left)} photos that no row names, such as {example!r}.")
+    return dataset
+
+
+def lists_photos(path: Path) -> bool:
+    try:
+        return any(isinstance(row, dict) and "image" in row for _, row in _rows(path, [])[0])
+    except (InputError, OSError):
+        return False
+
+
+def _rows(path: Path, notes: list[str]) -> tuple[Rows, Path]:
+    """With the folder that their paths start from."""
     rows: Rows
     if path.suffix.lower() == ".json":
-        rows = caption_sets.json_rows(path, dataset.notes)
+        rows = caption_sets.json_rows(path, notes)
     elif path.suffix.lower() in (".txt", ".token") and caption_sets.is_token_file(path):
         rows = caption_sets.token_rows(path)
     else:
-        return gather_rows(dataset, path.name, read_rows(path, dataset.notes), path.parent)
-    photos = folder.parent if folder.name in _TEXT_FOLDERS else path.parent
-    return gather_rows(dataset, path.name, rows, photos)
+        return read_rows(path, notes), path.parent
+    folder = path.absolute().parent
+    return rows, folder.parent if folder.name in _TEXT_FOLDERS else path.parent
+
+
+def _read_table(path: Path, shown: str = "") -> Dataset:
+    dataset = Dataset()
+    return gather_rows(dataset, shown or path.name, *_rows(path, dataset.notes))
 
 
 def _parts(folder: Path) -> dict[Path, Split | None]:
@@ -87,33 +110,31 @@ def _parts(folder: Path) -> dict[Path, Split | None]:
 def _describing(folder: Path) -> Iterator[Path]:
     for place in (folder, *(folder / name for name in _TEXT_FOLDERS)):
         for path in sorted(place.glob("[!.]*")):
-            name, suffix = path.name.lower(), path.suffix.lower()
-            if name in HUGGING_FACE_TABLES or name == "captions.txt":  # or something unrelated
-                start = _start(path)
-                if "file_name" in start or header_rank(start.split("\n")[0].split(",")):
-                    yield path
-            elif any(map(path.match, _CAPTION_SETS)) or (
-                path.stem.lower() == "captions" and suffix in (*SUFFIXES, ".json")
+            name = Path(path.name.lower())
+            if (
+                name.match("captions_*.json")
+                or (name.stem == "captions" and name.suffix in (*SUFFIXES, ".json"))
+                or (any(map(name.match, _LIKELY)) and lists_photos(path))
             ):
                 yield path
-
-
-def _start(path: Path) -> str:
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return file.read(4096)
 
 
 def _joined(folder: Path, parts: dict[Path, Split | None]) -> Dataset:
     """A lone part has no split, so that it serves for training and for scoring alike."""
     whole = Dataset()
+    owners: dict[str, Entry] = {}
     for path, split in parts.items():
-        part = _read_table(path)
+        part = _read_table(path, shown := path.relative_to(folder).as_posix())
         inner = "" if path.parent.name in _TEXT_FOLDERS else path.parent.relative_to(folder)
         for entry in part.photos:
             entry.name = Path(inner, entry.name).as_posix()
             entry.split = entry.split or (split if len(parts) > 1 else None)
-        whole.photos += part.photos
+            first = owners.setdefault(entry.external_id, entry) if entry.external_id else entry
+            if first is entry:
+                whole.photos.append(entry)
+            else:
+                whole.problems.append(f"{entry.where}: Its external_id is taken by {first.where}.")
         whole.loose_captions += part.loose_captions
         whole.problems += part.problems
-        whole.notes += [f"Read {path.relative_to(folder).as_posix()}.", *part.notes]
-    return whole
+        whole.notes += [f"Read {shown}.", *part.notes]
+    return noting_unlisted(whole, folder)

@@ -4,15 +4,21 @@ import os
 import shutil
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from tuwen_models.errors import InputError, TooLargeError
 from tuwen_training.datasets import MAX_FILE_BYTES, Dataset
-from tuwen_training.readers import FOLDER_TABLE, HUGGING_FACE_TABLES, read_dataset
-from tuwen_training.readers.files import composed
+from tuwen_training.readers import (
+    FOLDER_TABLE,
+    HUGGING_FACE_TABLES,
+    lists_photos,
+    noting_unlisted,
+    read_dataset,
+)
+from tuwen_training.readers.files import composed, names_a_photo
 from tuwen_training.readers.rows import SUFFIXES
 
 MAX_ENTRIES = 250_000
@@ -25,7 +31,7 @@ def check_archive(file: BinaryIO, table: str, max_bytes: int) -> None:
     """Refuse what the list of contents alone shows to be unusable."""
     with _opened(file) as archive:
         members = _members(archive)
-    _source(members, table)
+    _source(members, table, lambda _: False)
     sizes = [member.file_size for member in members.values()]
     if sum(sizes) > max_bytes or max(sizes) > MAX_FILE_BYTES:
         raise TooLargeError(
@@ -48,13 +54,14 @@ def read_archive(file: Path, table: str, folder: Path) -> Dataset:
             except OSError as error:
                 raise _refusal(f"Cannot unpack {str(name)!r}: {error.strerror}.") from None
     try:
-        dataset = read_dataset(folder / _source(members, table))
+        source = folder / _source(members, table, lambda path: lists_photos(folder / path))
+        dataset = read_dataset(source)
     except InputError as error:
         raise type(error)(error.code, str(error).replace(f"{folder}/", "")) from None
     if dataset.is_empty:
         raise _refusal("It holds no photos or captions.")
     _confine(dataset, folder)
-    return dataset
+    return noting_unlisted(dataset, folder) if source.is_file() else dataset
 
 
 def _confine(dataset: Dataset, folder: Path) -> None:
@@ -106,12 +113,17 @@ def _members(archive: zipfile.ZipFile) -> Members:
     return members
 
 
-def _source(members: Members, table: str) -> PurePosixPath:
+def _source(members: Members, table: str, useful: Callable[[PurePosixPath], bool]) -> PurePosixPath:
     """The table or, without one, the folder that holds everything."""
     tables = [path for path in members if path.suffix.lower() in SUFFIXES]
-    if not table:  # Those of Hugging Face may be one for each split, and Excel's ~$ is a lock.
-        tables = [p for p in tables if p.name not in HUGGING_FACE_TABLES and p.name[:2] != "~$"]
-        tables = [path for path in tables if path.suffix.lower() != ".xlsx"] or tables
+    if not table:
+        books = [p for p in tables if p.suffix.lower() == ".xlsx"]
+        tables = [path for path in tables if path not in books]
+        if len(tables) > 1:  # Those of Hugging Face may be one for each split.
+            tables = [path for path in tables if path.name not in HUGGING_FACE_TABLES]
+        # A workbook among photos is often about something else, and Excel's ~$ is a lock.
+        alone = not any(names_a_photo(path.name) for path in members)
+        tables = tables or [p for p in books if p.name[:2] != "~$" and (alone or useful(p))]
     wanted = composed(table or FOLDER_TABLE).replace("\\", "/")
     named = [path for path in members if f"/{composed(str(path))}".endswith(f"/{wanted}")]
     chosen = named if table else named or tables

@@ -1,6 +1,5 @@
 """The caption files of COCO (Chen et al. 2015) and Flickr8k (Hodosh et al. 2013), as rows."""
 
-import json
 import re
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from typing_extensions import TypedDict
 
 from tuwen_models.errors import InputError, describe
 from tuwen_training.readers.files import read_text
-from tuwen_training.readers.rows import Rows, object_rows
+from tuwen_training.readers.rows import Rows, object_rows, parse_json
 
 _TOKEN_LINE = re.compile(r"\s*(.+?)#\d+\s+(.*)")
 _FLICKR_SPLITS = ("train", "dev", "test")
@@ -22,7 +21,7 @@ class _Photo(TypedDict):
 
 class _Caption(TypedDict):
     image_id: int | str
-    caption: str
+    caption: str | None
 
 
 class _Coco(TypedDict):
@@ -33,7 +32,7 @@ class _Coco(TypedDict):
 def json_rows(path: Path, notes: list[str]) -> Rows:
     """COCO's layout, or a list of rows."""
     try:
-        content = json.loads(read_text(path))
+        content = parse_json(read_text(path))
         if isinstance(content, list):
             items = [(f"item {n}", each) for n, each in enumerate(content, start=1)]
             return object_rows(path, items, notes)

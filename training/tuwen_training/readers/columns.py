@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tuwen_models.errors import InputError
-from tuwen_training.readers.files import names_a_photo
+from tuwen_training.readers.files import composed, names_a_photo
 
 COLUMNS = ("image", "caption", "label", "question", "answer", "external_id", "split")
 HEADER_WITHIN_ROWS = 20
@@ -24,7 +24,7 @@ _STAND_INS = {
         "path file photo picture img",
         "image_id",
     ),
-    "caption": ("text caption_text sentence sentences", "description alt_text alt"),
+    "caption": ("text caption_text sentence sentences", "description alt_text alt", "comment"),
     "label": ("class class_name",),
 }
 _MEANINGS = {name: name for name in COLUMNS} | {
@@ -42,7 +42,7 @@ def header_rank(cells: Sequence[str]) -> tuple[int, int] | None:
     known = {_MEANINGS.get(_plain(cell)) for cell in cells} - {None}
     if known.isdisjoint(("image", "caption")) or any(map(names_a_photo, cells)):
         return None
-    return len(known), sum(map(bool, cells))
+    return min(len(known), 2), sum(map(bool, cells))
 
 
 def no_header(path: Path) -> InputError:
@@ -58,7 +58,7 @@ class Header:
 
     def __init__(self, path: Path, names: Iterable[str], notes: list[str]) -> None:
         plain = {name: _plain(name) for name in names}
-        self._columns = {n: own if own in COLUMNS else n.strip() for n, own in plain.items()}
+        self._columns = {n: own if own in COLUMNS else _cleaned(n) for n, own in plain.items()}
         for column, groups in _STAND_INS.items():
             matches = ([n for n in plain if plain[n] in group.split()] for group in groups)
             if column in plain.values() or not (found := next(filter(None, matches), None)):
@@ -71,6 +71,9 @@ class Header:
                 )
             self._columns |= dict.fromkeys(found, column)
             notes.append(f"The column {found[0].strip()!r} of {path.name} is read as `{column}`.")
+
+    def place(self, column: str, names: list[str]) -> int | None:
+        return next((n for n, name in enumerate(names) if self._columns[name] == column), None)
 
     def repeated(self, names: Iterable[str]) -> str | None:
         """A column that two of the names mean. `caption1` and `caption2` may stand together."""
@@ -86,7 +89,7 @@ class Header:
     def row(self, cells: Iterable[tuple[str, Any]]) -> dict[str, Any]:
         row: dict[str, Any] = {}
         for name, cell in cells:
-            column, value = self._columns.get(name, ""), _stripped(cell)
+            column, value = self._columns.get(name, ""), _cleaned(cell)
             if value not in ("", None):
                 joins = column == "caption" and column in row
                 row[column] = [*as_list(row[column]), *as_list(value)] if joins else value
@@ -97,5 +100,5 @@ def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _stripped(cell: Any) -> Any:
-    return cell.strip() if isinstance(cell, str) else cell
+def _cleaned(cell: Any) -> Any:
+    return composed(cell.strip()) if isinstance(cell, str) else cell

@@ -1,6 +1,7 @@
 """A folder of photos, perhaps sorted by class, or with a text file beside each."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -8,6 +9,9 @@ from tuwen_models.errors import InputError
 from tuwen_models.images import is_photo
 from tuwen_training.datasets import SPLITS, Dataset, Entry, Text
 from tuwen_training.readers.files import PHOTO_SUFFIXES, composed, read_text
+
+# What a detector's training set keeps beside a photo: numbers, perhaps after a class's name.
+_BOX = re.compile(r"[\W\d]*|(\S+)?(\s+[-+.\d]+(e[-+]?\d+)?){4,}")
 
 
 def read_folder(folder: Path, labelled: bool = True) -> Dataset:
@@ -55,7 +59,7 @@ def _add_captions(dataset: Dataset, others: dict[str, Path]) -> set[str]:
         except (InputError, OSError) as error:
             dataset.problems.append(f"{name}: Its captions cannot be read. {error}")
         else:
-            if not any(map(str.isalpha, "".join(lines))):  # Boxes for a detector, or empty.
+            if all(map(_BOX.fullmatch, filter(None, lines))):
                 continue
             entry.captions = [Text(name, line) for line in lines if line]
         used.add(name)
@@ -77,3 +81,5 @@ def _label_by_folder(dataset: Dataset) -> None:
         for entry, place in zip(dataset.photos, places, strict=True):
             entry.labels = place
         dataset.notes.append("Each photo has its folder's name as its label.")
+    elif (loose := places.count([])) and loose < sum(len(place) == 1 for place in places):
+        dataset.notes.append(f"Folders are not read as labels, as {loose} photos lie outside them.")

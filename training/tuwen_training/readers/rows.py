@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,8 @@ SUFFIXES = (".csv", ".tsv", ".jsonl", ".xlsx")
 Rows = Iterable[tuple[str, Row]]  # each with its place in the file
 
 _DELIMITERS = ",;\t|"
+_NO_DELIMITER = "\x1f"
+_BARE_NAME = re.compile(r"\S*\d\S*")
 _GROUPED = r"[+-]?(?:[1-9]\d{{0,2}}(?:[{marks}]\d{{3}})+|0|[1-9]\d*)(?:[{point}]\d+)?"
 _WITH_POINT = re.compile(_GROUPED.format(marks=",", point="."), re.ASCII)
 _WITH_COMMA = re.compile(_GROUPED.format(marks=". \xa0\u202f", point=","), re.ASCII)
@@ -36,12 +39,26 @@ def read_rows(path: Path, notes: list[str]) -> Rows:
         names, records = read_sheet(path)
         return list(_named(path, "row", names, records, notes))
     if path.suffix.lower() == ".jsonl":
-        return object_rows(path, list(json_lines(path)), notes)
+        objects = list(json_lines(path))
+        if objects and not any(isinstance(each, dict) for _, each in objects):
+            raise InputError(
+                "bad_table",
+                f"{path}: no line is a JSON object. If the file is one list, name it .json.",
+            )
+        return object_rows(path, objects, notes)
     lines = io.StringIO(read_text(path, save_as='"CSV UTF-8"')).readlines()
     start, delimiter, names = _find_header(path, lines)
-    rows = list(_named(path, "line", names, _records(lines, start, delimiter), notes))
+    if any(line.strip(f"{_DELIMITERS} \n") for line in lines[: start - 1]):
+        notes.append(f"Line {start} of {path.name} is its header. The lines above are left out.")
+    shape = _Shape(delimiter, len(names), Header(path, names, []).place("image", names))
+    rows = list(_named(path, "line", names, _records(lines, start, shape), notes))
     _plain_numbers([row for _, row in rows if isinstance(row, dict)], delimiter, notes)
     return rows
+
+
+def parse_json(text: str) -> Any:
+    """pandas writes NaN for an empty cell."""
+    return json.loads(text, parse_constant=lambda _: None)
 
 
 def json_lines(path: Path) -> Iterator[tuple[str, Any]]:
@@ -49,7 +66,7 @@ def json_lines(path: Path) -> Iterator[tuple[str, Any]]:
     for number, line in enumerate(read_text(path).split("\n"), start=1):
         if line.strip():
             try:
-                yield f"line {number}", json.loads(line)
+                yield f"line {number}", parse_json(line)
             except (ValueError, RecursionError):
                 yield f"line {number}", None
 
@@ -97,17 +114,47 @@ def _reader(lines: Iterable[str], delimiter: str, **options: Any) -> Any:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, **options)
 
 
-def _records(lines: list[str], start: int, delimiter: str) -> Iterator[Record]:
+@dataclass
+class _Shape:
+    """Tells a row from a further line of a cell, where the quotes cannot be trusted."""
+
+    delimiter: str
+    width: int
+    image: int | None
+
+    def is_row(self, line: str) -> bool:
+        cells = line.split(self.delimiter)
+        if self.image is None or len(cells) < max(self.width, 2):
+            return False
+        name = cells[self.image].strip(' "\n')
+        bare = len(cells) == self.width and not cells[1].startswith(" ")
+        return names_a_photo(name) or (bare and bool(_BARE_NAME.fullmatch(name)))
+
+    def checked(self, cells: list[str]) -> list[str] | InputError:
+        if self.delimiter == _NO_DELIMITER and self.image is None and cells:
+            parts = re.split(f"[{_DELIMITERS}]", cells[0])
+            if len(parts) > 1 and any(map(names_a_photo, parts)):
+                return InputError("bad_row", "It names a photo. Call that column `image`.")
+        return cells
+
+
+def _records(lines: list[str], start: int, shape: _Shape) -> Iterator[Record]:
     """A line with broken quotes fails alone, and reading goes on from the next."""
+    delimiter = shape.delimiter
     while start < len(lines):
         first = start
         rest = map(lines.__getitem__, range(first, len(lines)))
         reader = _reader(rest, delimiter, strict=True)
         try:
             for cells in reader:
-                _check_nothing_swallowed(cells, delimiter)
-                yield start + 1, cells
-                start = first + reader.line_num
+                end = first + reader.line_num
+                # A valid record's own name may stand on a later line, after a cell with a break.
+                inside = not any("\n" in cell for cell in cells[: shape.image])
+                later = lines[start + 1 : end if inside else end - 1]
+                if any(map(shape.is_row, later)) or (not inside and shape.is_row(lines[start])):
+                    raise csv.Error("the cell runs into the next rows")
+                yield start + 1, shape.checked(cells)
+                start = end
         except csv.Error as error:
             detail = (
                 f"Its quotes are broken ({error}). A cell that starts with a double quote must "
@@ -117,14 +164,15 @@ def _records(lines: list[str], start: int, delimiter: str) -> Iterator[Record]:
             as_typed = delimiter == "\t" and lines[start].rstrip("\n").split("\t")
             yield start + 1, as_typed or InputError("bad_row", detail)
             start += 1
+            if not as_typed and start < len(lines) and _closes_a_cell(lines[start], shape):
+                yield start + 1, InputError("bad_row", "It ends the broken cell of the line above.")
+                start += 1
 
 
-def _check_nothing_swallowed(cells: list[str], delimiter: str) -> None:
-    for cell in cells:
-        if "\n" in cell and delimiter in cell:
-            parts = re.split(f"[\n{re.escape(delimiter)}]", cell)
-            if any(map(names_a_photo, parts)):
-                raise csv.Error("the cell runs into the next rows")
+def _closes_a_cell(line: str, shape: _Shape) -> bool:
+    before, quote, after = line.rstrip("\n").partition('"')
+    ends = quote and after[:1] in ("", shape.delimiter) and '"' not in after
+    return bool(ends) and not shape.is_row(before)
 
 
 def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
@@ -140,13 +188,14 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
         raise no_header(path)
     _, number, delimiter, names = max(readings, key=lambda reading: reading[0])
     # With one column, there is no delimiter to split a caption on.
-    return number, delimiter if len(names) > 1 else "\x1f", names
+    return number, delimiter if len(names) > 1 else _NO_DELIMITER, names
 
 
 def _plain_numbers(rows: list[dict[str, Any]], delimiter: str, notes: list[str]) -> None:
     """Rewrite a column of 1.234,50 or 1,234.50 as filters compare it, if it has one reading only.
 
-    Between commas, "1,2" is more likely a list, so there it needs a thousands mark to count.
+    "1,2" may be a list. It counts without a thousands mark only between semicolons, which is how
+    spreadsheets save where the comma is the decimal mark.
     """
     for name in dict.fromkeys(name for row in rows for name in row if name not in COLUMNS):
         cells = [row[name] for row in rows if name in row]
@@ -160,7 +209,7 @@ def _plain_numbers(rows: list[dict[str, Any]], delimiter: str, notes: list[str])
                 f"In the column {name!r}, {example} has two readings, so it stays text. For "
                 "filters to compare it, write it with a decimal point and no thousands mark."
             )
-        elif point or (comma and (marked or delimiter != ",")):
+        elif point or (comma and (marked or delimiter == ";")):
             changes = (
                 str.maketrans("", "", ",") if point else str.maketrans(",", ".", ". \xa0\u202f")
             )

@@ -26,6 +26,8 @@ def read_sheet(path: Path) -> tuple[list[str], Iterator[Record]]:
     }
     if not found:
         raise no_header(path)
+    # A sheet of notes may start with the word "Description".
+    found = {title: each for title, each in found.items() if sum(map(bool, each[1])) > 1} or found
     if len(found) > 1:
         raise InputError(
             "bad_table",
@@ -33,9 +35,13 @@ def read_sheet(path: Path) -> tuple[list[str], Iterator[Record]]:
             "one, or save each on its own.",
         )
     ((title, (number, names)),) = found.items()
-    if values[title].max_row * values[title].max_column > MAX_CELLS:
+    # The sheet's own extent includes cells that only have a format.
+    filled = [place for place, cell in formulas[title]._cells.items() if cell.value is not None]
+    height, width = map(max, zip(*filled, strict=True))
+    if height * width > MAX_CELLS:
         raise _too_large(path)
-    return names, _records(values[title], formulas[title], number + 1)
+    rows = values[title].iter_rows(min_row=number + 1, max_row=height, max_col=width)
+    return names, _records(values[title], formulas[title], enumerate(rows, number + 1))
 
 
 def _opened(path: Path, data_only: bool) -> Any:
@@ -68,14 +74,14 @@ def _header(sheet: Any) -> tuple[int, list[str]] | None:
     return max(ranked, key=lambda pair: pair[0])[1] if ranked else None
 
 
-def _records(sheet: Any, formulas: Any, start: int) -> Iterator[Record]:
+def _records(sheet: Any, formulas: Any, rows: Iterator[tuple[int, Any]]) -> Iterator[Record]:
     # A photo's name is often merged down the rows of its captions.
     merged = {
         (row, area.min_col): sheet.cell(area.min_row, area.min_col)
         for area in sheet.merged_cells.ranges
         for row in range(area.min_row, area.max_row + 1)
     }
-    for number, row in enumerate(sheet.iter_rows(min_row=start), start):
+    for number, row in rows:
         cells = [merged.get((number, cell.column), cell) for cell in row]
         unknown = [
             cell.coordinate
