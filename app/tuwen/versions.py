@@ -3,7 +3,7 @@
 import shutil
 import threading
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 from weakref import WeakValueDictionary
 
 from sqlalchemy import delete, func, select
@@ -18,6 +18,7 @@ from tuwen_models.encoders import fingerprint
 from tuwen_models.errors import InputError, NotFoundError
 from tuwen_models.spaces import PRETRAINED, SharedSpace, pretrained_space, trained_space
 from tuwen_models.trained import Model, trained_answerer, trained_model
+from tuwen_models.vgg import VggName, VggPlainImages, trained_identity
 
 BUILT_IN = {PRETRAINED: "retrieval", PRETRAINED_VQA: "vqa"}
 # Of the models that retraining made for a task, these stay:
@@ -101,9 +102,8 @@ class Versions:
         with self._database.write() as session:
             queries = (once.offset(KEPT_ONCE_ACTIVE), never.offset(KEPT_NEVER_ACTIVE))
             old = {model_id for query in queries for model_id in session.scalars(query)} - {spare}
-            # A `paper` model is its own text backbone.
             papers = made.where(ModelVersion.id.in_(old), ModelVersion.recipe == "paper")
-            if own := [fingerprint(model_id) for model_id in session.scalars(papers)]:
+            if own := [each for paper in session.scalars(papers) for each in _own_features(paper)]:
                 session.execute(delete(Feature).where(Feature.fingerprint.in_(own)))
             session.execute(delete(ModelVersion).where(ModelVersion.id.in_(old)))
         # Folders go only after the commit, so that every listed model has one.
@@ -166,3 +166,9 @@ def _is_intact(folder: Path) -> bool:
     except InputError:
         return False
     return True
+
+
+def _own_features(model_id: str) -> list[str]:
+    """A `paper` model is its own text backbone, and may be its own image backbone."""
+    starts = (VggPlainImages(name).identity for name in get_args(VggName))
+    return [fingerprint(model_id), *(fingerprint(trained_identity(model_id, s)) for s in starts)]

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from tuwen_models.activations import Activation, activation
 from tuwen_models.answering import RANKED, Answerer, Ranking, Reply, answer_key, answer_numbers
 from tuwen_models.blip import Blip, Reading
 from tuwen_models.blip_network import Memory
@@ -23,6 +24,7 @@ class HeadShape(BaseModel, frozen=True, extra="forbid"):
     answers: int
     hidden_width: int = 1024
     directions: int
+    activation: Activation = "gelu"
 
 
 class Head(nn.Module):
@@ -43,7 +45,7 @@ class Head(nn.Module):
         self.hidden = nn.Sequential(
             nn.Dropout(dropout),
             nn.Linear(SUMMARY_WIDTH, shape.hidden_width),
-            nn.GELU(),
+            activation(shape.activation),
             nn.Dropout(dropout),
         )
         self.by_answer = nn.Linear(shape.hidden_width, shape.answers)

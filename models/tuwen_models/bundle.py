@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import safetensors.torch
+import tomli_w
 import torch
 from pydantic import BaseModel, ValidationError
 from torch import Tensor, nn
@@ -18,6 +19,7 @@ from tuwen_models.errors import InputError, describe
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
+RUN = "run.toml"  # The settings, as `tuwen train --config` takes them. Loading does not read it.
 
 TaskName = Literal["retrieval", "vqa"]
 RecipeName = Literal["adapt", "paper"]
@@ -107,6 +109,9 @@ def write_bundle(folder: Path, manifest: Manifest, weights: dict[str, Tensor]) -
         staged = Path(scratch, "bundle")
         write_atomically(staged / WEIGHTS, data)
         write_atomically(staged / MANIFEST, manifest.model_dump_json(indent=1).encode())
+        settings = {k: v for k, v in manifest.config.items() if v is not None and k != "device"}
+        run = {"task": manifest.task, "recipe": manifest.recipe} | settings
+        write_atomically(staged / RUN, tomli_w.dumps(run).encode())
         for file in staged.iterdir():
             # Bundles get handed to a server that runs as another user, so follow the umask.
             file.chmod(staged.stat().st_mode & 0o666)

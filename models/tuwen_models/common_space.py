@@ -5,6 +5,8 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from tuwen_models.activations import Activation, activation
+from tuwen_models.vgg import VggName, VggPlain
 from tuwen_models.words import PADDING
 
 
@@ -17,6 +19,8 @@ class CommonSpaceShape(BaseModel, frozen=True, extra="forbid"):
     image_width: int = 4096
     hidden_width: int = 2048
     common_width: int = 1024
+    activation: Activation = "relu"
+    backbone: VggName | None = None  # if it was trained too
 
 
 class SentenceCNN(nn.Module):
@@ -30,18 +34,19 @@ class SentenceCNN(nn.Module):
             nn.Conv1d(shape.word_width, shape.filters, width, padding=width - 1)
             for width in shape.filter_widths
         )
-        self.widths = shape.filter_widths
+        self.widths, self.activation = shape.filter_widths, activation(shape.activation)
 
     def forward(self, ids: Tensor) -> Tensor:
         vectors = self.words(ids).transpose(1, 2)  # batch, word_width, time
         lengths = (ids != PADDING).sum(1, keepdim=True)
         pooled = []
         for width, convolution in zip(self.widths, self.convolutions, strict=True):
-            windows = convolution(vectors).relu()  # batch, filters, time + width - 1
+            windows = convolution(vectors)  # batch, filters, time + width - 1
             # Windows over padding alone would make a vector depend on its batch.
             inside = torch.arange(windows.shape[2], device=ids.device) < lengths + width - 1
-            pooled.append((windows * inside[:, None]).amax(2))
-        return torch.cat(pooled, 1)
+            pooled.append(windows.masked_fill(~inside[:, None], -torch.inf).amax(2))
+        features: Tensor = self.activation(torch.cat(pooled, 1))
+        return features
 
 
 class CommonSpaceNet(nn.Module):
@@ -54,9 +59,11 @@ class CommonSpaceNet(nn.Module):
     ) -> None:
         super().__init__()
         self.sentence = SentenceCNN(shape)
+        with torch.device("meta"):  # Its weights come from a file.
+            self.backbone = VggPlain(shape.backbone) if shape.backbone else None
         sentence_width = shape.filters * len(shape.filter_widths)
-        self.image_layer = _hidden(image_dropout, shape.image_width, shape.hidden_width)
-        self.text_layer = _hidden(text_dropout, sentence_width, shape.hidden_width)
+        self.image_layer = _hidden(image_dropout, shape.image_width, shape)
+        self.text_layer = _hidden(text_dropout, sentence_width, shape)
         self.shared = nn.Linear(shape.hidden_width, shape.common_width)
         self.classifier = nn.Linear(shape.common_width, shape.classes)
         self.register_buffer("image_mean", torch.zeros(shape.image_width))
@@ -78,5 +85,6 @@ def condition(features: Tensor) -> Tensor:
     return F.normalize(features) * IMAGE_NORM
 
 
-def _hidden(dropout: float, inputs: int, outputs: int) -> nn.Module:
-    return nn.Sequential(nn.Dropout(dropout), nn.Linear(inputs, outputs), nn.ReLU())
+def _hidden(dropout: float, inputs: int, shape: CommonSpaceShape) -> nn.Module:
+    layer = nn.Linear(inputs, shape.hidden_width)
+    return nn.Sequential(nn.Dropout(dropout), layer, activation(shape.activation))

@@ -1,7 +1,7 @@
 """Pretrained weights, pinned to one commit so that stored features stay valid."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -49,7 +49,7 @@ class Pretrained:
         with self._weights() as file:
             return [file.get_tensor(name) for name in names]
 
-    def network(self, architecture: type[N], stored_as: Mapping[str, str]) -> N:
+    def network(self, architecture: Callable[[], N], stored_as: Mapping[str, str]) -> N:
         """`stored_as` turns our names into the file's, one pattern after another. `[qkv]` in the
         result joins three tensors."""
         with torch.device("meta"):
@@ -82,3 +82,5 @@ VGG16 = Pretrained(
     revision="b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",
     sha256="57b026918159a6bf9faf8405c3a551903768e7138989d9c6224a14227203fad8",
 )
+# Only a start for training. The bundle then holds the weights, so nothing depends on this commit.
+VGG19 = Pretrained("timm/vgg19.tv_in1k", revision="main", sha256="unpinned vgg19")

@@ -1,6 +1,7 @@
 """Where a PyTorch network runs, and in what precision."""
 
 import logging
+import os
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -16,7 +17,10 @@ log = logging.getLogger(__name__)
 
 
 def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    """Under torchrun, each process on a machine takes another GPU."""
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
 
 
 def _has_bf16(device: torch.device) -> bool:
@@ -27,9 +31,10 @@ def _has_bf16(device: torch.device) -> bool:
     return bool(flags.get("avx512_bf16") or flags.get("amx_bf16"))
 
 
-def mixed_precision(device: torch.device) -> torch.autocast:
+def mixed_precision(wanted: bool = True) -> torch.autocast:
     """For training: products in bf16 where that is faster, with the weights kept in fp32."""
-    fast = _has_bf16(device)
+    device = best_device()
+    fast = wanted and _has_bf16(device)
     return torch.autocast(device.type, torch.bfloat16 if fast else None, enabled=fast)
 
 

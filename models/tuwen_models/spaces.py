@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from typing import get_args
 
 import torch
 from torch import Tensor
@@ -15,7 +16,7 @@ from tuwen_models.sentences import SentenceTexts
 from tuwen_models.siglip import SiglipImages, SiglipTexts
 from tuwen_models.transformer import WIDTH
 from tuwen_models.tuned import TunedNet, TunedShape
-from tuwen_models.vgg import VggImages
+from tuwen_models.vgg import TrainedVggImages, VggImages, VggName, VggPlainImages
 from tuwen_models.words import Vocabulary
 
 PRETRAINED = "pretrained"
@@ -68,8 +69,11 @@ def trained_space(bundle: Bundle) -> SharedSpace:
         return SharedSpace(
             bundle.id, tuned.width, siglip.images, siglip.texts, *heads, *seen, tuned.scoring()
         )
-    images = VggImages()
+    own = manifest.architecture.get("backbone")
+    images = VggPlainImages(own) if own in get_args(VggName) else VggImages()
     shape, network = bundle.network(CommonSpaceShape, CommonSpaceNet, images.identity)
+    if shape.backbone and network.backbone:
+        images = TrainedVggImages(shape.backbone, bundle.id, network.backbone)
     texts = SentenceTexts(bundle.id, Vocabulary(manifest.vocabulary), network.sentence)
     heads = network.embed_images, network.embed_sentences
     return SharedSpace(bundle.id, shape.common_width, images, texts, *heads, *seen)

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from tuwen_models.activations import Activation, activation
 from tuwen_models.vgg import REGION_WIDTH
 from tuwen_models.words import PADDING
 
@@ -21,6 +22,7 @@ class AttentionShape(BaseModel, frozen=True, extra="forbid"):
     word_width: int = 500
     filters: tuple[int, ...] = (128, 256, 256)  # of width 1, 2, 3. Their sum is the query's width.
     attention_width: int = 512
+    activation: Activation = "tanh"  # of the regions and the convolutions
 
 
 class Scene(NamedTuple):
@@ -43,7 +45,7 @@ class StackedAttentionNet(nn.Module):
         self._layers = [_AttentionLayer(width, shape.attention_width) for _ in range(shape.layers)]
         self.layers = nn.ModuleList(self._layers)
         self.classifier = nn.Linear(width, shape.answers)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout, self.activation = nn.Dropout(dropout), activation(shape.activation)
         self.register_buffer("region_mean", torch.zeros(REGION_WIDTH))
         self.register_buffer("region_scale", torch.ones(REGION_WIDTH))
 
@@ -58,7 +60,7 @@ class StackedAttentionNet(nn.Module):
             self.question.bias[:] = -self.question.strongest(self.words, ids).mean(0)
 
     def look(self, features: Tensor) -> Scene:
-        regions = self.regions(features).tanh()
+        regions = self.activation(self.regions(features))
         return Scene(regions, [layer.keys(regions) for layer in self._layers])
 
     def forward(
@@ -108,7 +110,7 @@ class _AttentionLayer(nn.Module):
 
 
 class _Cnn(nn.Module):
-    """Convolutions of each width, tanh, and the maximum over time.
+    """Convolutions of each width, the activation, and the maximum over time.
 
     A batch repeats its words, so each distinct word is multiplied by each filter column once.
     """
@@ -119,9 +121,11 @@ class _Cnn(nn.Module):
         self._sizes = [shape.filters[width - 1] for width in self._widths for _ in range(width)]
         self.filters = nn.Linear(shape.word_width, sum(self._sizes), bias=False)
         self.bias = nn.Parameter(torch.zeros(sum(shape.filters)))
+        self.activation = activation(shape.activation)
 
     def forward(self, words: nn.Embedding, ids: Tensor) -> Tensor:
-        return (self.strongest(words, ids) + self.bias).tanh()
+        features: Tensor = self.activation(self.strongest(words, ids) + self.bias)
+        return features
 
     def strongest(self, words: nn.Embedding, ids: Tensor) -> Tensor:
         distinct, places = ids.unique(return_inverse=True)

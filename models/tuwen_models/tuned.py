@@ -5,6 +5,7 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from tuwen_models.activations import Activation, activation
 from tuwen_models.scoring import COSINE, LabelAware, Scoring
 from tuwen_models.transformer import WIDTH
 
@@ -19,6 +20,7 @@ class TunedShape(BaseModel, frozen=True, extra="forbid"):
     hidden_width: int = 256
     common_width: int = 128
     correction_width: int = 64
+    activation: Activation = "relu"
 
 
 class LabelSpace(nn.Module):
@@ -33,7 +35,7 @@ class LabelSpace(nn.Module):
         self.layers = nn.Sequential(
             nn.Dropout(dropout),
             nn.Linear(WIDTH, shape.hidden_width),
-            nn.ReLU(),
+            activation(shape.activation),
             nn.Linear(shape.hidden_width, shape.common_width),
         )
         self.classifier = nn.Linear(shape.common_width, shape.classes)
@@ -59,7 +61,8 @@ class TunedNet(nn.Module):
         # Texts alone are corrected. Moving the photos spoils queries unlike the captions.
         last = nn.Linear(shape.correction_width, WIDTH, bias=False)
         nn.init.zeros_(last.weight)
-        self.correction = nn.Sequential(nn.Linear(WIDTH, shape.correction_width), nn.ReLU(), last)
+        first = nn.Linear(WIDTH, shape.correction_width)
+        self.correction = nn.Sequential(first, activation(shape.activation), last)
         self.register_buffer("image_mean", torch.zeros(WIDTH))
         self.register_buffer("text_mean", torch.zeros(WIDTH))
         self.register_buffer("correction_share", torch.ones(()))

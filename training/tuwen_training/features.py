@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+from PIL.Image import Image
 
 from tuwen_models.disk import content_hash, write_array
 from tuwen_models.encoders import Encoder, Features, ImageEncoder, TextEncoder, Vectors
 from tuwen_models.errors import InputError
+from tuwen_training import team
 from tuwen_training.datasets import Entry, Question, Split
 from tuwen_training.progress import Reporter
 
@@ -79,14 +82,15 @@ class FeatureCache:
     ) -> tuple[list[Sample], Features]:
         """The samples whose photos could be read, and their features."""
         by_hash = {sample.hash: sample for sample in samples}
-        found = self._fill(
-            encoder,
-            list(by_hash),
-            lambda key: encoder.decode(by_hash[key].entry.read()),
-            lambda key: by_hash[key].entry.where,
-            reporter,
-            "Encoding photos",
-        )
+
+        def read(key: str) -> Image:
+            return encoder.decode(by_hash[key].entry.read())
+
+        def name(key: str) -> str:
+            return by_hash[key].entry.where
+
+        fill = partial(self._fill, encoder, read, name, reporter, "Encoding photos")
+        found = team.cached_together(fill, list(by_hash))
         return [sample for sample in samples if sample.hash in found], found
 
     def of_texts(self, encoder: TextEncoder, texts: list[str], reporter: Reporter) -> Vectors:
@@ -94,17 +98,18 @@ class FeatureCache:
             return encoder.encode(texts)
         by_hash = {content_hash(text): text for text in texts}
         read = by_hash.__getitem__
-        found = self._fill(encoder, list(by_hash), read, read, reporter, "Encoding captions")
+        fill = partial(self._fill, encoder, read, read, reporter, "Encoding captions")
+        found = team.cached_together(fill, list(by_hash))
         return np.array([found[content_hash(text)] for text in texts])
 
     def _fill(
         self,
         encoder: Encoder[T],
-        keys: list[str],
         read: Callable[[str], T],
         name: Callable[[str], str],
         reporter: Reporter,
         title: str,
+        keys: list[str],
     ) -> Features:
         found = self.get(encoder.fingerprint, keys)
         missing = [key for key in keys if key not in found]

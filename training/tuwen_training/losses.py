@@ -8,13 +8,14 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from tuwen_training.loop import LoopConfig, Weight
+from tuwen_training.config import LoopConfig, Weight
 
 PAIR_SHARPNESS = 100.0
 
 
 class ThreePartConfig(LoopConfig, frozen=True):
     max_gradient_norm: float = Field(2.0, gt=0)
+    label_weight: Weight = 1.0
     common_space_weight: Weight = 1.0
     invariance_weight: Weight = 0.1
     captions_per_photo: int = Field(2, gt=0, le=20, description="Drawn and averaged in each batch.")
@@ -25,7 +26,8 @@ def three_part_loss(
 ) -> dict[str, Tensor]:
     label = label_loss(classifier(u), classifier(v), labels)
     common, invariance = common_space_loss(u, v, labels), invariance_loss(u, v)
-    total = label + config.common_space_weight * common + config.invariance_weight * invariance
+    total = config.label_weight * label + config.common_space_weight * common
+    total = total + config.invariance_weight * invariance
     return {"loss": total, "label": label, "common_space": common, "invariance": invariance}
 
 

@@ -10,9 +10,13 @@ from torch import nn
 from tuwen_models.bundle import Bundle, Curves, Manifest, check_free, write_bundle
 from tuwen_models.disk import content_hash
 from tuwen_models.encoders import ImageEncoder
+from tuwen_models.errors import InputError
 from tuwen_models.runtime import best_device
+from tuwen_training import team
+from tuwen_training.checkpoints import Checkpoint
+from tuwen_training.config import LoopConfig
 from tuwen_training.features import Sample
-from tuwen_training.loop import Checkpoint, LoopConfig, Task, fit
+from tuwen_training.loop import Task, fit
 from tuwen_training.progress import Reporter
 
 Parts = tuple[list[Sample], list[Sample]]  # to train on, and to validate on
@@ -37,10 +41,12 @@ class Output:
             ]
             for part in parts
         ]
-        run = json.dumps([self._config.model_dump(), self._backbone.fingerprint, data, more])
+        run = content_hash(json.dumps([self._config.model_dump(), self._backbone.identity, data]))
+        if team.from_leader(run.encode) != run.encode():
+            raise InputError("bad_option", "Give every process the same data set and settings.")
         path = self._folder.with_name(f"{self._folder.name}.{len(self._checkpoints)}.checkpoint")
         self._checkpoints.append(path)
-        return fit(task, self._config, Checkpoint(path, content_hash(run)), self._reporter, title)
+        return fit(task, self._config, Checkpoint(path, run + more), self._reporter, title)
 
     def write(
         self,
@@ -61,6 +67,8 @@ class Output:
             validated_on=[sample.hash for sample in parts[1]],
             **fields,
         )
+        if not team.leads():
+            return Bundle(manifest, {})
         bundle = write_bundle(self._folder, manifest, network.cpu().state_dict())
         for path in self._checkpoints:
             path.unlink(missing_ok=True)

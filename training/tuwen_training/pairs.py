@@ -1,5 +1,7 @@
 """Photos with their texts, as both recipes for retrieval draw them."""
 
+from typing import Generic, TypeVar
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,14 +10,19 @@ from tuwen_models.encoders import Features
 from tuwen_models.runtime import best_device
 from tuwen_training.features import Sample
 
+P = TypeVar("P")
 
-class Pairs:
+
+def photo_rows(samples: list[Sample], features: Features) -> Tensor:
+    rows = np.array([features[sample.hash] for sample in samples])
+    return torch.from_numpy(rows).to(best_device())
+
+
+class Pairs(Generic[P]):
     """A row for each photo and for each of its texts, on the training device."""
 
-    def __init__(self, samples: list[Sample], features: Features, texts: Tensor) -> None:
-        self.samples, self.texts = samples, texts.to(best_device())
-        photos = np.array([features[sample.hash] for sample in samples])
-        self.photos = torch.from_numpy(photos).to(best_device())
+    def __init__(self, samples: list[Sample], photos: P, texts: Tensor) -> None:
+        self.samples, self.photos, self.texts = samples, photos, texts.to(best_device())
         self._counts = torch.tensor([len(sample.texts) for sample in samples])
         self._starts = self._counts.cumsum(0) - self._counts
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from tuwen_models.bundle import Bundle, RecipeName, TaskName
 from tuwen_models.english import review_english
 from tuwen_models.errors import InputError
+from tuwen_training.config import LoopConfig
 from tuwen_training.datasets import Dataset
 from tuwen_training.features import FeatureCache
-from tuwen_training.loop import LoopConfig
 from tuwen_training.progress import Reporter
 from tuwen_training.regions import RegionCache
 from tuwen_training.retrieval import PaperConfig, split_for_paper, train_paper
@@ -49,12 +49,13 @@ def train(
     features: FeatureCache,
     regions: RegionCache,
     reporter: Reporter,
+    word_vectors: Path | None = None,
 ) -> Bundle:
     match config:
         case TuningConfig():
             return train_tuned(dataset, out, config, features, reporter)
         case PaperConfig():
-            return train_paper(dataset, out, config, features, reporter)
+            return train_paper(dataset, out, config, features, reporter, word_vectors)
         case AdaptConfig():
             return train_adapt(dataset, out, config, regions, features, reporter)
         case AttentionConfig():

@@ -1,12 +1,11 @@
 """Static restart SGD (Li and Lü): the rate schedule, and momentum as the paper writes it."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch.optim.optimizer import ParamsT
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ class MomentumSGD(torch.optim.Optimizer):
     """
 
     def __init__(
-        self, parameters: Iterable[Tensor], lr: float, momentum: float, weight_decay: float = 0.0
+        self, parameters: ParamsT, lr: float, momentum: float, weight_decay: float = 0.0
     ) -> None:
         super().__init__(parameters, {"lr": lr, "momentum": momentum, "weight_decay": weight_decay})
 

@@ -1,5 +1,8 @@
 """The `paper` recipe for retrieval: VGG and Word2Vec into one space, under restart SGD."""
 
+import math
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -14,9 +17,12 @@ from tuwen_models.errors import InputError
 from tuwen_models.runtime import best_device, mixed_precision
 from tuwen_models.scoring import unit_length
 from tuwen_models.sentences import KnownWordsOnly
-from tuwen_models.vgg import VggImages
+from tuwen_models.vgg import VggImages, VggName, VggPlainImages
 from tuwen_models.words import PADDING, Vocabulary, split_stems, split_words
+from tuwen_training import team
+from tuwen_training.config import Rate, Weight
 from tuwen_training.datasets import Dataset
+from tuwen_training.end_to_end import LivePhotos, decodable
 from tuwen_training.evaluation import (
     Embedded,
     class_names,
@@ -26,16 +32,18 @@ from tuwen_training.evaluation import (
     score,
 )
 from tuwen_training.features import FeatureCache, Sample, texts_of
-from tuwen_training.loop import Rate, Weight
 from tuwen_training.losses import ThreePartConfig, three_part_loss
 from tuwen_training.output import Output
-from tuwen_training.pairs import Pairs
+from tuwen_training.pairs import Pairs, photo_rows
 from tuwen_training.progress import Reporter
-from tuwen_training.splits import outside_test, train_and_validation
+from tuwen_training.splits import MAX_VALIDATION_PHOTOS, outside_test, train_and_validation
 from tuwen_training.word2vec import Method, conditioned, read_vectors, train_vectors
 from tuwen_training.word_batches import drop_words, trimmed
 
 _VALIDATE_AT_ONCE = 512
+_CENTRE_ON = 2000  # photos
+
+PaperPairs = Pairs[Tensor | LivePhotos]
 
 
 class PaperConfig(ThreePartConfig, frozen=True):
@@ -47,6 +55,11 @@ class PaperConfig(ThreePartConfig, frozen=True):
     text_dropout: float = Field(0.15, ge=0, lt=1)
     word_dropout: float = Field(0.35, ge=0, lt=1)
     word2vec: Method = "skip-gram"
+    unfreeze: VggName | None = Field(None, description="Train this backbone too. It wants a GPU.")
+    backbone_rate_share: float = Field(0.01, gt=0, le=1, description="Its rate, over the others'.")
+
+    def rate_share(self, parameter: str) -> float:
+        return self.backbone_rate_share if parameter.startswith("backbone.") else 1.0
 
 
 class RetrievalTask:
@@ -54,14 +67,14 @@ class RetrievalTask:
         self,
         network: CommonSpaceNet,
         config: PaperConfig,
-        train: Pairs,
-        validation: Pairs,
+        train: PaperPairs,
+        validation: PaperPairs,
         classes: list[str],
     ) -> None:
         self.network, self.examples = network, len(train.samples)
         self._config, self._train, self._validation = config, train, validation
         labels = multi_hot([sample.labels for sample in train.samples], classes)
-        self._labels = torch.from_numpy(labels).to(train.photos.device)
+        self._labels = torch.from_numpy(labels).to(train.texts.device)
 
     def order(self) -> Tensor:
         return torch.randperm(self.examples)
@@ -70,11 +83,18 @@ class RetrievalTask:
         network, config, labels = self.network, self._config, self._labels[batch]
         ids = self._train.draw_texts(batch, config.captions_per_photo)
         ids = trimmed(drop_words(ids, config.word_dropout))
-        with mixed_precision(ids.device):
-            u = network.embed_images(self._train.photos[batch]).float()
-            captions = network.embed_sentences(network.sentence(ids)).float()
+        with mixed_precision(config.mixed_precision):
+            u = team.shared(lambda own: network.embed_images(self._train.photos[own]), batch)
+            captions = team.shared(lambda own: network.embed_sentences(network.sentence(own)), ids)
         v = captions.unflatten(0, (len(batch), -1)).mean(1)
         return three_part_loss(u, v, network.classifier, labels, config)
+
+    @torch.no_grad()
+    def features(self, pairs: PaperPairs, most: int) -> Tensor:
+        """Of every photo, or of `most` that are spread evenly."""
+        count = len(pairs.samples)
+        with mixed_precision(self._config.mixed_precision):
+            return pairs.photos[torch.arange(0, count, math.ceil(count / most))]
 
     def validate(self) -> float:
         return mean_of(class_precisions(self.embed_validation()).values())
@@ -82,7 +102,7 @@ class RetrievalTask:
     @torch.no_grad()
     def embed_validation(self) -> Embedded:
         network, sentence = self.network, KnownWordsOnly(self.network.sentence)
-        images = network.embed_images(self._validation.photos)
+        images = network.embed_images(self.features(self._validation, MAX_VALIDATION_PHOTOS))
         parts = self._validation.texts.split(_VALIDATE_AT_ONCE)
         texts = torch.cat([network.embed_sentences(sentence(trimmed(ids))) for ids in parts])
         vectors = unit_length(images.cpu().numpy()), unit_length(texts.cpu().numpy())
@@ -97,7 +117,8 @@ def train_paper(
     reporter: Reporter,
     word_vectors: Path | None = None,
 ) -> Bundle:
-    backbone, device = VggImages(), best_device()
+    backbone = VggPlainImages(config.unfreeze) if config.unfreeze else VggImages()
+    device = best_device()
     output = Output(out, config, backbone, reporter)
     samples = outside_test(dataset, reporter)
     train, _ = split_for_paper(samples)  # Refuse before the slow part.
@@ -106,7 +127,12 @@ def train_paper(
     samples = [sample for sample in samples if _usable(sample)]
     given = word_vectors and read_vectors(word_vectors, set().union(*_documents(train)))
 
-    samples, features = cache.of_photos(backbone, samples, reporter)
+    if isinstance(backbone, VggPlainImages):
+        samples, vgg = decodable(samples, backbone, reporter), backbone.build()
+        photos: Callable[[list[Sample]], Tensor | LivePhotos] = partial(LivePhotos, backbone, vgg)
+    else:
+        (samples, features), vgg = cache.of_photos(backbone, samples, reporter), None
+        photos = partial(photo_rows, features=features)
     train, validation = split_for_paper(samples)
     classes = class_names(train)
     reporter.note(
@@ -117,17 +143,27 @@ def train_paper(
     vocabulary, matrix = Vocabulary(list(vectors)), conditioned(vectors)
     train_pairs, validation_pairs = (
         Pairs(
-            part, features, pad_sequence([*map(vocabulary.ids, texts_of(part))], batch_first=True)
+            part,
+            photos(part),
+            pad_sequence([*map(vocabulary.ids, texts_of(part))], batch_first=True),
         )
         for part in (train, validation)
     )
 
     torch.manual_seed(config.seed)
-    shape = CommonSpaceShape(words=len(matrix), classes=len(classes), word_width=matrix.shape[1])
-    network = CommonSpaceNet(shape, config.image_dropout, config.text_dropout).to(device)
+    shape = CommonSpaceShape(
+        words=len(matrix),
+        classes=len(classes),
+        word_width=matrix.shape[1],
+        activation=config.activation,
+        backbone=config.unfreeze,
+    )
+    network = CommonSpaceNet(shape, config.image_dropout, config.text_dropout)
+    network.backbone = vgg
+    network.to(device)
     network.sentence.words.weight[PADDING + 1 :] = torch.from_numpy(matrix)
-    network.image_mean[:] = condition(train_pairs.photos).mean(0)
     task = RetrievalTask(network, config, train_pairs, validation_pairs, classes)
+    network.image_mean[:] = condition(task.features(train_pairs, _CENTRE_ON)).mean(0)
 
     curves = output.fit(task, (train, validation), more=content_hash(matrix.tobytes()))
     return output.write(

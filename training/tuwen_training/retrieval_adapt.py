@@ -14,14 +14,15 @@ from tuwen_models.spaces import pretrained_space
 from tuwen_models.transformer import WIDTH
 from tuwen_models.tuned import INPUT_NORM, LabelSpace, TunedNet, TunedShape, centred
 from tuwen_models.words import plain_text
+from tuwen_training import team
+from tuwen_training.config import Rate, Weight
 from tuwen_training.datasets import Dataset
 from tuwen_training.evaluation import class_names, multi_hot, score
 from tuwen_training.everyday import QUERIES
 from tuwen_training.features import FeatureCache, Sample, texts_of
-from tuwen_training.loop import Rate, Weight
 from tuwen_training.losses import ThreePartConfig, pair_loss, three_part_loss
 from tuwen_training.output import Output
-from tuwen_training.pairs import Pairs
+from tuwen_training.pairs import Pairs, photo_rows
 from tuwen_training.progress import Reporter
 from tuwen_training.splits import outside_test, train_and_validation
 from tuwen_training.tuning_choices import embedded, main_figure, settle
@@ -51,8 +52,8 @@ class TuningTask:
         self,
         network: TunedNet,
         config: TuningConfig,
-        train: Pairs,
-        validation: Pairs,
+        train: Pairs[Tensor],
+        validation: Pairs[Tensor],
         classes: list[str],
         names: Tensor,
         everyday: Tensor,
@@ -76,7 +77,7 @@ class TuningTask:
             terms["loss"] = terms.get("loss", 0) + self._names_and_strangers(space)
         if len(photos := batch[self._captioned[batch]]):
             texts = train.draw_texts(photos, 1)
-            corrected = network.corrected(texts)
+            corrected = team.shared(network.corrected, texts)
             terms["pair"] = pair_loss(F.normalize(train.photos[photos]), corrected)
             terms["anchor"] = (corrected - F.normalize(texts)).square().sum(1).mean()
             weighted = config.pair_weight * terms["pair"] + config.anchor_weight * terms["anchor"]
@@ -88,9 +89,10 @@ class TuningTask:
 
     def _three_parts(self, space: LabelSpace, photos: Tensor) -> dict[str, Tensor]:
         network, config, train = self.network, self._config, self._train
-        u = space.layers(centred(train.photos[photos], network.image_mean))
+        u = team.shared(space.layers, centred(train.photos[photos], network.image_mean))
         texts = train.draw_texts(photos, config.captions_per_photo)
-        v = space.layers(centred(texts, network.text_mean)).unflatten(0, (len(photos), -1)).mean(1)
+        captions = team.shared(space.layers, centred(texts, network.text_mean))
+        v = captions.unflatten(0, (len(photos), -1)).mean(1)
         labels = multi_hot([train.samples[n].labels for n in photos.tolist()], self._classes)
         return three_part_loss(
             u, v, space.classifier, torch.from_numpy(labels).to(u.device), config
@@ -152,10 +154,11 @@ def train_tuned(
     texts = [texts_of(train), texts_of(validation), classes, everyday]
     encoded = cache.of_texts(siglip.texts, [text for part in texts for text in part], reporter)
     taught, asked, *short = torch.from_numpy(encoded).split([len(part) for part in texts])
-    pairs, held = Pairs(train, features, taught), Pairs(validation, features, asked)
+    pairs = Pairs(train, photo_rows(train, features), taught)
+    held = Pairs(validation, photo_rows(validation, features), asked)
 
     torch.manual_seed(config.seed)
-    shape = TunedShape(classes=len(classes))
+    shape = TunedShape(classes=len(classes), activation=config.activation)
     network = TunedNet(shape, config.dropout).to(device)
     network.image_mean[:] = F.normalize(pairs.photos).mean(0)
     network.text_mean[:] = F.normalize(pairs.texts).mean(0)

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from tuwen_models.scoring import COSINE, Scoring
 from tuwen_models.transformer import WIDTH
@@ -18,7 +19,7 @@ LOWER_COSINES = (0.08, 0.06, 0.03, 0.0, -1.0)
 RECALL_SLACK, PRECISION_SLACK = 0.01, 0.005
 
 
-def main_figure(network: TunedNet, validation: Pairs) -> float:
+def main_figure(network: TunedNet, validation: Pairs[Tensor]) -> float:
     """Single-caption mAP or, without labels, the mean reciprocal rank of exact pairs."""
     if (labels := network.labels) is None:
         return _reciprocal_rank(network, validation)
@@ -29,7 +30,7 @@ def main_figure(network: TunedNet, validation: Pairs) -> float:
 
 
 @torch.no_grad()
-def settle(network: TunedNet, validation: Pairs) -> None:
+def settle(network: TunedNet, validation: Pairs[Tensor]) -> None:
     ranks = {}
     for share in CORRECTION_SHARES:
         network.correction_share.fill_(share)
@@ -53,7 +54,7 @@ def settle(network: TunedNet, validation: Pairs) -> None:
 
 
 @torch.no_grad()
-def embedded(network: TunedNet, part: Pairs, scoring: Scoring | None = None) -> Embedded:
+def embedded(network: TunedNet, part: Pairs[Tensor], scoring: Scoring | None = None) -> Embedded:
     """As served or, with COSINE, without the labels' part."""
     scoring = scoring or network.scoring()
     kept = WIDTH if scoring is COSINE else None
@@ -64,7 +65,7 @@ def embedded(network: TunedNet, part: Pairs, scoring: Scoring | None = None) -> 
     return Embedded(part.samples, images, texts, scoring)
 
 
-def _reciprocal_rank(network: TunedNet, validation: Pairs) -> float:
+def _reciprocal_rank(network: TunedNet, validation: Pairs[Tensor]) -> float:
     both = pair_ranks(embedded(network, validation, COSINE)).values()
     return mean_of(reciprocal(both)) if both else 0
 

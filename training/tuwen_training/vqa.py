@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -17,9 +18,10 @@ from tuwen_models.encoders import RegionEncoder
 from tuwen_models.english import ENGLISH_ONLY
 from tuwen_models.errors import InputError
 from tuwen_models.runtime import best_device, mixed_precision
+from tuwen_training import team
+from tuwen_training.config import LoopConfig
 from tuwen_training.datasets import Dataset, Question
 from tuwen_training.features import Sample
-from tuwen_training.loop import LoopConfig
 from tuwen_training.output import Output
 from tuwen_training.progress import Reporter
 from tuwen_training.regions import RegionCache
@@ -61,10 +63,15 @@ class Examples:
 class QuestionTask(ABC):
     """Cross entropy over the answers. Where several are right, they share the target."""
 
-    def __init__(self, network: nn.Module, train: Examples, validation: Examples) -> None:
-        self.device = best_device()
-        self.network, self.examples = network.to(self.device), len(train.questions)
-        self.train, self.validation = train, validation
+    def __init__(self, network: nn.Module, run: "Run") -> None:
+        self.device, self._mixed = best_device(), run.config.mixed_precision
+        self.network, self.examples = network.to(self.device), len(run.train.questions)
+        self.train, self.validation = run.train, run.validation
+
+    def shared(self, work: Callable[..., Tensor], *rows: Tensor) -> Tensor:
+        """A team shares a training batch, and does not validate together."""
+        with mixed_precision(self._mixed):
+            return team.shared(work, *rows) if self.network.training else work(*rows).float()
 
     @abstractmethod
     def logits(self, part: Examples, batch: Tensor) -> Tensor: ...
@@ -73,8 +80,7 @@ class QuestionTask(ABC):
         return torch.randperm(self.examples)
 
     def loss(self, batch: Tensor) -> dict[str, Tensor]:
-        with mixed_precision(self.device):
-            logits = self.logits(self.train, batch).float()
+        logits = self.logits(self.train, batch)
         targets = self.train.targets[batch].to(self.device)
         right = (targets != UNKNOWN).float()
         shares = right / right.sum(1, keepdim=True)
@@ -92,8 +98,7 @@ class QuestionTask(ABC):
     @torch.no_grad()
     def validation_logits(self) -> Tensor:
         batches = torch.arange(len(self.validation.questions)).split(_AT_ONCE)
-        with mixed_precision(self.device):
-            return torch.cat([self.logits(self.validation, b).float().cpu() for b in batches])
+        return torch.cat([self.logits(self.validation, batch).cpu() for batch in batches])
 
 
 class Run:
@@ -116,7 +121,8 @@ class Run:
         self._split(readable(samples, review, self.reporter))  # Refuse before the slow part.
         used = {sample.hash for sample in self.train.samples + self.validation.samples}
         samples = [sample for sample in samples if sample.hash in used]
-        self._split(self.cache.fill(self.backbone, samples, self.reporter))
+        fill = partial(self.cache.fill, self.backbone, reporter=self.reporter)
+        self._split(team.cached_together(fill, samples))
         self.reporter.note(
             f"Training on {len(self.train.questions)} questions about {len(self.train.samples)} "
             f"photos, with {len(self.answers)} answers, validating on "

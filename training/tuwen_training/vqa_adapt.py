@@ -9,6 +9,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional as F
 
+from tuwen_models.activations import Activation
 from tuwen_models.adapted import AdaptedAnswerer, Head, HeadPair, HeadShape
 from tuwen_models.answering import Ranking, answer_key, answer_numbers, plain_question
 from tuwen_models.blip import Blip, Reading, pretrained_answerer
@@ -17,9 +18,10 @@ from tuwen_models.blip_reading import SUMMARY, SUMMARY_WIDTH
 from tuwen_models.bundle import Bundle, Curves
 from tuwen_models.disk import content_hash
 from tuwen_models.encoders import fingerprint
+from tuwen_training import team
+from tuwen_training.config import Rate, Weight
 from tuwen_training.datasets import Dataset
 from tuwen_training.features import FeatureCache
-from tuwen_training.loop import Rate, Weight
 from tuwen_training.progress import Advance, Reporter
 from tuwen_training.regions import RegionCache
 from tuwen_training.vqa import (
@@ -46,6 +48,7 @@ class AdaptConfig(VqaConfig, frozen=True):
 
     rate: Rate = 0.07
     weight_decay: Weight = 0.0005
+    activation: Activation = "gelu"
     dropout: float = Field(0.5, ge=0, lt=1)
 
 
@@ -53,12 +56,11 @@ class HeadTask(QuestionTask):
     network: Head
 
     def __init__(self, head: Head, run: Run, summaries: dict[Examples, Tensor]) -> None:
-        super().__init__(head, run.train, run.validation)
+        super().__init__(head, run)
         self._summaries = summaries
 
     def logits(self, part: Examples, batch: Tensor) -> Tensor:
-        logits: Tensor = self.network(self._summaries[part][batch].to(self.device))
-        return logits
+        return self.shared(self.network, self._summaries[part][batch].to(self.device))
 
 
 def train_adapt(
@@ -74,7 +76,7 @@ def train_adapt(
     run.prepare(dataset, blip.review)
     blip.load()  # Loading draws random numbers.
     directions = min(DIRECTIONS, max(1, len(run.train.questions) // 2))
-    shape = HeadShape(answers=len(run.answers), directions=directions)
+    shape = HeadShape(answers=len(run.answers), directions=directions, activation=config.activation)
     torch.manual_seed(config.seed)
     heads = HeadPair(shape, config.dropout)
     curves = _train_head(heads.sighted, run, blip, features, blind=False)
@@ -120,11 +122,15 @@ def _summaries(
     """For each photo and question. They are stored, so a later run reads only new questions."""
     reader = fingerprint(f"{blip.images.identity} {SUMMARY}")
     keys = {pair: f"{pair[0]}-{content_hash(plain_question(pair[1]))}" for pair in asked}
-    missing = [pair for pair, key in keys.items() if not features.has(reader, key)]
-    with run.reporter.bar(title, len(keys), done=len(keys) - len(missing)) as advance:
-        readings = _read(blip, run, missing, advance, spell=False)
-        for pair, reading in zip(missing, readings, strict=True):
-            features.put(reader, {keys[pair]: reading.summary.numpy()})
+
+    def fill(pairs: list[Asked]) -> None:
+        missing = [pair for pair in pairs if not features.has(reader, keys[pair])]
+        with run.reporter.bar(title, len(pairs), done=len(pairs) - len(missing)) as advance:
+            readings = _read(blip, run, missing, advance, spell=False)
+            for pair, reading in zip(missing, readings, strict=True):
+                features.put(reader, {keys[pair]: reading.summary.numpy()})
+
+    team.cached_together(fill, list(keys))
     summaries = torch.empty(len(asked), SUMMARY_WIDTH)
     for row, key in enumerate(map(keys.__getitem__, asked)):
         summaries[row] = torch.from_numpy(features.get(reader, [key])[key])

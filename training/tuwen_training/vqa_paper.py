@@ -9,6 +9,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from tuwen_models.activations import Activation
 from tuwen_models.answering import plain_question
 from tuwen_models.attention_answerer import AttentionAnswerer, AttentionPair
 from tuwen_models.bundle import Bundle
@@ -19,10 +20,10 @@ from tuwen_models.stacked_attention import (
     StackedAttentionNet,
     condition,
 )
-from tuwen_models.vgg import REGION_WIDTH, VggRegions
+from tuwen_models.vgg import CELLS, REGION_WIDTH, VggRegions
 from tuwen_models.words import Vocabulary, split_stems
+from tuwen_training.config import Rate, Weight
 from tuwen_training.datasets import Dataset
-from tuwen_training.loop import Rate, Weight
 from tuwen_training.progress import Reporter
 from tuwen_training.regions import RegionCache
 from tuwen_training.vqa import (
@@ -48,6 +49,7 @@ class AttentionConfig(VqaConfig, frozen=True):
 
     rate: Rate = 0.35
     weight_decay: Weight = 0.0015
+    activation: Activation = "tanh"
     question_model: QuestionModel = "cnn"
     layers: int = Field(2, ge=1, le=8)
     dropout: float = Field(0.4, ge=0, lt=1)
@@ -67,7 +69,7 @@ class AttentionTask(QuestionTask):
     def __init__(
         self, network: StackedAttentionNet, run: Run, config: AttentionConfig, words: Vocabulary
     ) -> None:
-        super().__init__(network, run.train, run.validation)
+        super().__init__(network, run)
         self._run, self._config = run, config
         self._ids = {
             part: pad_sequence(
@@ -87,49 +89,72 @@ class AttentionTask(QuestionTask):
     def logits(self, part: Examples, batch: Tensor) -> Tensor:
         network, config = self.network, self._config
         ids = drop_words(self._ids[part][batch], config.word_dropout * network.training)
-        scene = shared = None
-        if network.layers:
-            photos, shared = part.photos[batch].unique_consecutive(return_inverse=True)
-            keys = [part.samples[photo].hash for photo in photos.tolist()]
-            regions = self._run.cache.stack(self._run.backbone, keys)
-            if network.training:
-                cells = regions.shape[1]
-                kept = torch.randperm(cells)[: math.ceil(cells * (1 - config.cell_dropout))]
-                regions = regions[:, kept]
-            features = network.standardised(regions.to(self.device))
-            scene = network.look(self._disturbed(features) if network.training else features)
-            shared = shared.to(self.device)
-        logits: Tensor = network(trimmed(ids).to(self.device), scene, shared)[0]
-        return logits
+        if not network.layers:
+            return self.shared(lambda own: network(trimmed(own).to(self.device))[0], ids)
+        photos, places = part.photos[batch].unique_consecutive(return_inverse=True)
+        seen = math.ceil(CELLS * (1 - config.cell_dropout))
+        cells = torch.randperm(CELLS)[:seen] if network.training else slice(None)
+        kept, noise = self._disturbance(len(photos)) if network.training else (None, None)
 
-    def _disturbed(self, features: Tensor) -> Tensor:
-        """So that no photo is learnt by heart. The noise is the same in all of a photo's cells,
-        since attention would average any other away."""
-        config, ones = self._config, torch.ones_like(features[:, :1])
+        def answer(ids: Tensor, places: Tensor) -> Tensor:
+            own = slice(int(places[0]), int(places[-1]) + 1)
+            keys = [part.samples[photo].hash for photo in photos[own].tolist()]
+            regions = self._run.cache.stack(self._run.backbone, keys)[:, cells]
+            features = network.standardised(regions.to(self.device))
+            if kept is not None and noise is not None:
+                features = torch.addcmul(noise[own], features, kept[own])
+            asked = trimmed(ids).to(self.device)
+            logits: Tensor = network(asked, network.look(features), (places - own.start).to(asked))[
+                0
+            ]
+            return logits
+
+        return self.shared(answer, ids, places)
+
+    def _disturbance(self, photos: int) -> tuple[Tensor, Tensor]:
+        """The channels to keep and the noise to add, so that no photo is learnt by heart. They are
+        the same in all of a photo's cells, since attention would average any other away."""
+        config, ones = self._config, torch.ones(photos, 1, REGION_WIDTH, device=self.device)
         noise = config.photo_noise * config.photo_spread / math.sqrt(REGION_WIDTH)
         kept = torch.dropout(ones, config.channel_dropout, train=True)
-        return torch.addcmul(torch.randn_like(ones) * noise, features, kept)
+        return kept, torch.randn_like(ones) * noise
+
+
+class AttentionRun(Run):
+    """With the data prepared, and both networks ready to train."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        out: Path,
+        config: AttentionConfig,
+        cache: RegionCache,
+        reporter: Reporter,
+    ) -> None:
+        super().__init__(out, config, VggRegions(), cache, reporter)
+        self.prepare(dataset, _needs_words)
+        questions = self.train.questions
+        stems = {stem for q in questions for stem in split_stems(plain_question(q.text))}
+        self.words = Vocabulary(sorted(stems))
+        self.shape = AttentionShape(
+            words=len(stems),
+            answers=len(self.answers),
+            question_model=config.question_model,
+            layers=config.layers,
+            filters=LARGE_FILTERS if len(questions) >= LARGE_FROM_QUESTIONS else SMALL_FILTERS,
+            activation=config.activation,
+        )
+        torch.manual_seed(config.seed)
+        self.networks = AttentionPair(self.shape, config.dropout)
+        self.model = AttentionAnswerer(self.networks, self.words, self.answers)
+        _fit_scale(self.networks.sighted, self, config.photo_spread)
 
 
 def train_attention(
     dataset: Dataset, out: Path, config: AttentionConfig, cache: RegionCache, reporter: Reporter
 ) -> Bundle:
-    run = Run(out, config, VggRegions(), cache, reporter)
-    run.prepare(dataset, _needs_words)
-    questions = run.train.questions
-    stems = {stem for q in questions for stem in split_stems(plain_question(q.text))}
-    words = Vocabulary(sorted(stems))
-    shape = AttentionShape(
-        words=len(stems),
-        answers=len(run.answers),
-        question_model=config.question_model,
-        layers=config.layers,
-        filters=LARGE_FILTERS if len(questions) >= LARGE_FROM_QUESTIONS else SMALL_FILTERS,
-    )
-    torch.manual_seed(config.seed)
-    networks = AttentionPair(shape, config.dropout)
-    _fit_scale(networks.sighted, run, config.photo_spread)
-
+    run = AttentionRun(dataset, out, config, cache, reporter)
+    networks, words = run.networks, run.words
     task = AttentionTask(networks.sighted, run, config, words)
     curves = run.fit(task, "Training")
     logits, targets = task.validation_logits(), run.validation.targets
@@ -137,8 +162,7 @@ def train_attention(
         SHARPNESSES, key=lambda scale: calibration_error((logits * scale).softmax(1), targets)
     ).clone()
     run.fit(AttentionTask(networks.blind, run, config, words), "Training without photos")
-    model = AttentionAnswerer(networks, words, run.answers)
-    return run.finish("paper", model, networks, shape, curves, words.words)
+    return run.finish("paper", run.model, networks, run.shape, curves, words.words)
 
 
 def _needs_words(question: str) -> list[str]:

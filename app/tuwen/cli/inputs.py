@@ -22,12 +22,13 @@ DatasetPath = Annotated[
 
 def open_inputs(path: Path) -> tuple["Dataset", "FeatureCache", "RegionCache", "Reporter"]:
     from tuwen.settings import read_settings
+    from tuwen_training import team
     from tuwen_training.features import FeatureCache
     from tuwen_training.progress import Reporter
     from tuwen_training.readers import read_dataset, reading_warnings
     from tuwen_training.regions import RegionCache
 
-    dataset, reporter = read_dataset(path), Reporter()
+    dataset, reporter = read_dataset(path), Reporter(quiet=not team.leads())
     for problem in dataset.problems:
         reporter.note(f"Left out {problem}")
     for warning in reading_warnings(dataset):

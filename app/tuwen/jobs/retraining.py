@@ -20,8 +20,8 @@ from tuwen_models.disk import content_hash, write_atomically
 from tuwen_models.errors import InputError, describe
 from tuwen_models.trained import trained_model
 from tuwen_training import gate, recipes
+from tuwen_training.config import LoopConfig
 from tuwen_training.datasets import Dataset
-from tuwen_training.loop import LoopConfig
 from tuwen_training.regions import RegionCache
 from tuwen_training.retrieval_adapt import LABELS_UNUSED
 
