@@ -12,4 +12,4 @@ LEAK = 0.15  # as Wang, Duan and Niu chose it
 def activation(name: Activation) -> nn.Module:
     if name == "leaky-relu":
         return nn.LeakyReLU(LEAK)
-    return {"relu": nn.ReLU, "tanh": nn.Tanh, "gelu": nn.GELU}[name]()
+    return {"relu": nn.ReLU(), "tanh": nn.Tanh(), "gelu": nn.GELU()}[name]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import get_args
+from typing import Any, get_args
 
 import torch
 from torch import Tensor
@@ -69,7 +69,7 @@ def trained_space(bundle: Bundle) -> SharedSpace:
         return SharedSpace(
             bundle.id, tuned.width, siglip.images, siglip.texts, *heads, *seen, tuned.scoring()
         )
-    own = manifest.architecture.get("backbone")
+    own: Any = manifest.architecture.get("backbone")
     images = VggPlainImages(own) if own in get_args(VggName) else VggImages()
     shape, network = bundle.network(CommonSpaceShape, CommonSpaceNet, images.identity)
     if shape.backbone and network.backbone:

@@ -42,7 +42,7 @@ class LoopConfig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     @classmethod
     def _suit_optimizer(cls, given: Any) -> Any:
         for name, rate in USUAL_RATES.items():
-            if given.get("optimizer") == name:
+            if isinstance(given, dict) and given.get("optimizer") == name:
                 return {"rate": rate, "schedule": "constant"} | given
         return given
 

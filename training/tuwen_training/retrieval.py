@@ -37,7 +37,7 @@ from tuwen_training.output import Output
 from tuwen_training.pairs import Pairs, photo_rows
 from tuwen_training.progress import Reporter
 from tuwen_training.splits import MAX_VALIDATION_PHOTOS, outside_test, train_and_validation
-from tuwen_training.word2vec import Method, conditioned, read_vectors, train_vectors
+from tuwen_training.word2vec import Method, WordVectors, conditioned, read_vectors, train_vectors
 from tuwen_training.word_batches import drop_words, trimmed
 
 _VALIDATE_AT_ONCE = 512
@@ -115,7 +115,7 @@ def train_paper(
     config: PaperConfig,
     cache: FeatureCache,
     reporter: Reporter,
-    word_vectors: Path | None = None,
+    word_vectors: Path | WordVectors | None = None,
 ) -> Bundle:
     backbone = VggPlainImages(config.unfreeze) if config.unfreeze else VggImages()
     device = best_device()
@@ -125,7 +125,10 @@ def train_paper(
     if unusable := sum(not _usable(sample) for sample in samples):
         reporter.note(f"Left out {unusable} photos with no caption or no label.")
     samples = [sample for sample in samples if _usable(sample)]
-    given = word_vectors and read_vectors(word_vectors, set().union(*_documents(train)))
+    source = None
+    if isinstance(word_vectors, Path):
+        source = word_vectors.name
+        word_vectors = read_vectors(word_vectors, set().union(*documents(train)))
 
     if isinstance(backbone, VggPlainImages):
         samples, vgg = decodable(samples, backbone, reporter), backbone.build()
@@ -139,7 +142,7 @@ def train_paper(
         f"Training on {len(train)} photos in {len(classes)} classes, validating on "
         f"{len(validation)}, on {device}."
     )
-    vectors = given or train_vectors(_documents(train), config.word2vec, config.seed)
+    vectors = word_vectors or train_vectors(documents(train), config.word2vec, config.seed)
     vocabulary, matrix = Vocabulary(list(vectors)), conditioned(vectors)
     train_pairs, validation_pairs = (
         Pairs(
@@ -171,7 +174,7 @@ def train_paper(
         shape,
         (train, validation),
         score(task.embed_validation()),
-        {"word_vectors": word_vectors and word_vectors.name},
+        {"word_vectors": source},
         task="retrieval",
         recipe="paper",
         labels=classes,
@@ -198,5 +201,5 @@ def split_for_paper(samples: list[Sample]) -> tuple[list[Sample], list[Sample]]:
     return train, validation
 
 
-def _documents(samples: list[Sample]) -> list[list[str]]:
+def documents(samples: list[Sample]) -> list[list[str]]:
     return [split_stems(" ".join(sample.captions)) for sample in samples]

@@ -104,9 +104,8 @@ class AttentionTask(QuestionTask):
             if kept is not None and noise is not None:
                 features = torch.addcmul(noise[own], features, kept[own])
             asked = trimmed(ids).to(self.device)
-            logits: Tensor = network(asked, network.look(features), (places - own.start).to(asked))[
-                0
-            ]
+            looks, owners = network.look(features), (places - own.start).to(asked)
+            logits: Tensor = network(asked, looks, owners)[0]
             return logits
 
         return self.shared(answer, ids, places)

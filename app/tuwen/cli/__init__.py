@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from tuwen.cli import evaluating, exporting, importing, keys, models, serving, training
+from tuwen.cli import evaluating, exporting, importing, keys, models, reproducing, serving, training
 from tuwen_models.errors import TuwenError, storage_error
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ app.command("export")(exporting.export)
 app.command("backup")(exporting.backup)
 app.add_typer(training.train, name="train")
 app.command("evaluate")(evaluating.evaluate_model)
+app.command("reproduce")(reproducing.reproduce)
 app.add_typer(models.app, name="models")
 app.add_typer(keys.app, name="keys")
 

@@ -21,18 +21,23 @@ DatasetPath = Annotated[
 
 
 def open_inputs(path: Path) -> tuple["Dataset", "FeatureCache", "RegionCache", "Reporter"]:
-    from tuwen.settings import read_settings
     from tuwen_training import team
-    from tuwen_training.features import FeatureCache
     from tuwen_training.progress import Reporter
     from tuwen_training.readers import read_dataset, reading_warnings
-    from tuwen_training.regions import RegionCache
 
     dataset, reporter = read_dataset(path), Reporter(quiet=not team.leads())
     for problem in dataset.problems:
         reporter.note(f"Left out {problem}")
     for warning in reading_warnings(dataset):
         reporter.note(warning)
+    return dataset, *open_caches(), reporter
+
+
+def open_caches() -> tuple["FeatureCache", "RegionCache"]:
+    from tuwen.settings import read_settings
+    from tuwen_training.features import FeatureCache
+    from tuwen_training.regions import RegionCache
+
     settings = read_settings()
     regions = RegionCache(settings.region_cache, settings.region_cache_bytes)
-    return dataset, FeatureCache(settings.feature_cache), regions, reporter
+    return FeatureCache(settings.feature_cache), regions
