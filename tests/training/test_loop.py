@@ -1,9 +1,13 @@
+from typing import get_args
+
 import pytest
 import torch
 from torch import nn
 
 from tuwen_models.errors import InputError
-from tuwen_training.loop import Checkpoint, LoopConfig, fit
+from tuwen_training.checkpoints import Checkpoint
+from tuwen_training.config import LoopConfig, ScheduleName
+from tuwen_training.loop import fit
 
 CONFIG = LoopConfig(epochs=12, batch_size=8, rate=0.05, max_gradient_norm=1e30)
 
@@ -40,12 +44,21 @@ def checkpoint(tmp_path):
     return lambda name, run="run": Checkpoint(tmp_path / name, run, interval_seconds=0)
 
 
-def test_a_resumed_run_matches_an_unbroken_one(checkpoint, quiet):
-    unbroken, resumed = Line(), Line()
-    expected = fit(unbroken, CONFIG, checkpoint("a"), quiet)
+@pytest.mark.parametrize(
+    "choice",
+    [
+        *({"schedule": name} for name in get_args(ScheduleName)),
+        *({"optimizer": name, "schedule": "cosine"} for name in ("rmsprop", "adam")),
+        {"optimizer": "adadelta", "rate": 10, "schedule": "constant"},
+    ],
+    ids=str,
+)
+def test_a_resumed_run_matches_an_unbroken_one(checkpoint, quiet, choice):
+    unbroken, resumed, config = Line(), Line(), CONFIG.model_copy(update=choice)
+    expected = fit(unbroken, config, checkpoint("a"), quiet)
     with pytest.raises(KeyboardInterrupt):
-        fit(Line(stop_after=22), CONFIG, checkpoint("b"), quiet)
-    assert fit(resumed, CONFIG, checkpoint("b"), quiet) == expected
+        fit(Line(stop_after=22), config, checkpoint("b"), quiet)
+    assert fit(resumed, config, checkpoint("b"), quiet) == expected
     assert resumed.batches == 48 - 20
     assert torch.equal(resumed.network[1].weight, unbroken.network[1].weight)
     assert expected.epochs[-1]["loss"] < expected.epochs[0]["loss"] / 3

@@ -13,9 +13,9 @@ from tuwen_models.errors import InputError
 from tuwen_models.images import decode
 from tuwen_models.samples import sample_photo
 from tuwen_models.trained import trained_answerer
+from tuwen_training.checkpoints import Checkpoint
 from tuwen_training.datasets import Question
 from tuwen_training.features import Sample
-from tuwen_training.loop import Checkpoint
 from tuwen_training.readers import read_dataset
 from tuwen_training.splits import train_and_validation_questions
 from tuwen_training.vqa_adapt import AdaptConfig, train_adapt

@@ -1,5 +1,6 @@
 """`tuwen reproduce`. It needs no database or server."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -36,20 +37,20 @@ def reproduce(
     from tuwen.cli.inputs import open_caches
     from tuwen_training.progress import Reporter
     from tuwen_training.studies import pictures, questions, retrieval
-    from tuwen_training.studies.plan import Inputs
+    from tuwen_training.studies.plan import Inputs, Study
     from tuwen_training.studies.report import write_report
     from tuwen_training.studies.runner import Runner
 
-    kind = {
+    kinds: dict[StudyName, Callable[[Inputs], Study]] = {
         "retrieval-baselines": retrieval.Baselines,
         "retrieval-ablation": retrieval.Ablation,
         "vqa-optimizers": questions.Optimizers,
         "cifar-restart": pictures.CifarRestart,
         "leaky-relu": pictures.LeakyRelu,
-    }[study]
+    }
     folder, reporter = out or Path("studies", f"{study}-{preset}"), Reporter()
     with FileLock(folder / "runs" / "data.lock"):  # One copy downloads and encodes for all.
-        prepared = kind(Inputs(data, preset, epochs, *open_caches(), reporter))
+        prepared = kinds[study](Inputs(data, preset, epochs, *open_caches(), reporter))
     results = Runner(prepared, folder, reporter).results(seeds or prepared.seeds)
     print(write_report(folder, results))
     reporter.note(f"Wrote table.md, results.json and the plots to {folder}.")

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Protocol
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -38,7 +37,7 @@ class Method(Protocol):
 
 @torch.no_grad()
 def mean_precision(method: Method, part: Views) -> float:
-    images, texts = (unit_length(np.float32(each.cpu())) for each in method.embed(part))
+    images, texts = (unit_length(each.cpu().numpy()) for each in method.embed(part))
     vectors = Embedded(part.samples, images, texts[text_owners(part.samples)])
     return mean_of(class_precisions(vectors).values())
 

@@ -83,7 +83,7 @@ class Study(Protocol):
     def comparisons(self) -> list[Comparison]: ...
 
     def run(self, settings: Settings, scratch: Path) -> Outcome:
-        """`settings` holds the seed. An interrupted run finds its `scratch` folder as it left it."""
+        """`settings` holds the seed. An interrupted run finds `scratch` as it left it."""
 
 
 def trying(name: str, *values: Any) -> list[Settings]:

@@ -117,7 +117,8 @@ class _Retrieval:
 
     def _views(self, words: WordVectors) -> list[Views]:
         """VGG's features as the paper recipe has them, and the mean of a photo's word vectors."""
-        classes, nothing = class_names(sum(self._parts, [])), next(iter(words.values())) * 0
+        classes = class_names([sample for part in self._parts for sample in part])
+        nothing = next(iter(words.values())) * 0
 
         def text(sample: Sample) -> np.ndarray:
             known = [words[w] for w in split_stems(" ".join(sample.captions)) if w in words]
