@@ -151,6 +151,27 @@ class Job(Base):
     created_at: Mapped[datetime] = mapped_column(default=now)
     started_at: Mapped[datetime | None]
     ended_at: Mapped[datetime | None]
+    upload: Mapped[str | None]  # its folder in storage
+
+
+class JobPart(Base):
+    """A finished part of a job that has not ended."""
+
+    __tablename__ = "job_parts"
+
+    job_id: Mapped[int] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    result: Mapped[dict[str, Any]]
+
+
+class SharedIndex(Base):
+    """A model's collections in Milvus."""
+
+    __tablename__ = "shared_indexes"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    model_id: Mapped[str]
+    followed: Mapped[int] = mapped_column(BigInteger)  # the last change that they hold
 
 
 class Key(Base):

@@ -1,5 +1,9 @@
 """One installation's parts, wired together. The server and the commands both start here."""
 
+from functools import cached_property
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
 from tuwen.answers import Answers
 from tuwen.catalogue.discards import Discards
 from tuwen.catalogue.features import FeatureStore
@@ -10,25 +14,36 @@ from tuwen.jobs.records import Jobs
 from tuwen.keys import Keys
 from tuwen.search.generation import Generation
 from tuwen.search.live import LiveIndex
+from tuwen.search.local import LocalGeneration
 from tuwen.search.preview import Preview
 from tuwen.search.queries import Searcher
 from tuwen.settings import Settings
 from tuwen.signing import Signer
+from tuwen.storage import open_storage
 from tuwen.versions import Versions
+from tuwen_models.errors import InputError
 from tuwen_models.spaces import SharedSpace
+
+if TYPE_CHECKING:
+    from tuwen.search.milvus import Milvus
 
 
 class Service:
     def __init__(self, settings: Settings) -> None:
+        if settings.milvus_url and not find_spec("pymilvus"):
+            raise InputError(
+                "bad_setting", 'For Milvus, install the extra: pip install ".[milvus]"'
+            )
         self.settings = settings
         self.database = Database(settings)
+        self.storage = open_storage(settings)
         self.keys = Keys(self.database, settings)
         self.signer = Signer(self.database.state().url_secret, settings.url_lifetime_seconds)
-        self.files = PhotoFiles(settings.data_dir)
-        self.versions = Versions(self.database, settings.models_dir)
+        self.files = PhotoFiles(self.storage)
+        self.versions = Versions(self.database, self.storage, settings.models_dir)
         self.answers = Answers(self.database, self.files, self.versions)
         self._features = FeatureStore(self.database, settings.feature_cache)
-        self.jobs = Jobs(self.database, settings.jobs_dir)
+        self.jobs = Jobs(self.database, self.storage, settings.jobs_dir)
         self.live = LiveIndex(self.database, self.new_generation)
         self._preview = Preview(self.new_generation)
         self.discards = Discards(self.database, self.files, settings, self._forget)
@@ -45,8 +60,27 @@ class Service:
         return Searcher(self.database, generation)
 
     def new_generation(self, model_id: str) -> Generation:
-        space, snapshots = self.versions.space(model_id), self.settings.snapshots_dir
-        return Generation(space, self.database, self.files, self._features, snapshots)
+        parts = self.versions.space(model_id), self.database, self.files, self._features
+        if not self._milvus:
+            return LocalGeneration(*parts, self.settings.snapshots_dir)
+        from tuwen.search.shared import SharedGeneration
+
+        return SharedGeneration(*parts, self._milvus)
+
+    def prune(self, task: str, spare: str) -> None:
+        self.versions.prune(task, spare)
+        if self._milvus:
+            from tuwen.search.shared import drop_unused
+
+            drop_unused(self.database, self._milvus)
+
+    @cached_property
+    def _milvus(self) -> "Milvus | None":
+        if not (url := self.settings.milvus_url):
+            return None
+        from tuwen.search.milvus import Milvus  # It is an extra.
+
+        return Milvus(str(url).removesuffix("/"), self.settings.milvus_token.get_secret_value())
 
     def _forget(self, keys: set[str]) -> None:
         self.answers.forget(keys)

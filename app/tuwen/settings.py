@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import platformdirs
 from pydantic import (
@@ -42,6 +42,10 @@ class Settings(BaseSettings):
     data_dir: Folder = Field(default_factory=lambda: platformdirs.user_data_path("tuwen"))
     cache_dir: Folder = Field(default_factory=lambda: platformdirs.user_cache_path("tuwen"))
     database_url: SecretStr | None = None
+    storage_url: str | None = Field(None, pattern=r"^s3://[\w.-]+(/.*)?$")
+    milvus_url: HttpUrl | None = None
+    milvus_token: SecretStr = SecretStr("")
+    log_format: Literal["text", "json"] = "text"
     admin_key: SecretStr | None = Field(None, min_length=8)
     public_url: HttpUrl | None = None
     public_metadata: Annotated[frozenset[str], NoDecode] = frozenset()
@@ -59,6 +63,11 @@ class Settings(BaseSettings):
         if isinstance(value, str):
             return [name.strip() for name in value.split(",") if name.strip()]
         return value
+
+    def embedded(self, data_dir: Path) -> "Settings":
+        """For the installation that lies wholly in that folder."""
+        shared = dict.fromkeys(("database_url", "storage_url", "milvus_url"))
+        return self.model_copy(update={"data_dir": data_dir.absolute(), **shared})
 
     @property
     def models_dir(self) -> Path:

@@ -2,6 +2,7 @@
 
 import shutil
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 from weakref import WeakValueDictionary
@@ -11,9 +12,10 @@ from sqlalchemy.orm import Session
 
 from tuwen.database import Database
 from tuwen.schema import Feature, ModelVersion, State
+from tuwen.storage import Storage
 from tuwen_models.answering import PRETRAINED_VQA, AnyAnswerer
 from tuwen_models.blip import pretrained_answerer
-from tuwen_models.bundle import Bundle, read_bundle, read_manifest, write_bundle
+from tuwen_models.bundle import MANIFEST, WEIGHTS, Bundle, read_bundle, read_manifest, write_bundle
 from tuwen_models.encoders import fingerprint
 from tuwen_models.errors import InputError, NotFoundError
 from tuwen_models.spaces import PRETRAINED, SharedSpace, pretrained_space, trained_space
@@ -29,8 +31,9 @@ _COLUMNS = {"retrieval": "search_model", "vqa": "question_model"}
 
 
 class Versions:
-    def __init__(self, database: Database, folder: Path) -> None:
-        self._database, self._folder = database, folder
+    def __init__(self, database: Database, storage: Storage, folder: Path) -> None:
+        """`folder` is the storage's own, or holds this machine's copies of a bucket's bundles."""
+        self._database, self._storage, self._folder = database, storage, folder
         # A model stays in memory while a generation uses it or it was the last one asked for.
         self._loaded: WeakValueDictionary[str, SharedSpace] = WeakValueDictionary()
         self._latest: SharedSpace | None = None
@@ -43,10 +46,18 @@ class Versions:
         bundle = read_bundle(source)
         trained_model(bundle)
         manifest, copy = bundle.manifest, self._folder / bundle.id
-        with self._database.write() as session:
+        with self._database.lock("models"):
             if not _is_intact(copy):
                 shutil.rmtree(copy, ignore_errors=True)
                 write_bundle(copy, manifest, bundle.weights)
+            for file in copy.iterdir():
+                self._storage.publish(f"models/{bundle.id}/{file.name}", file)
+            self._list(bundle, job_id, gate)
+        return bundle.id
+
+    def _list(self, bundle: Bundle, job_id: int | None, gate: dict[str, Any] | None) -> None:
+        manifest = bundle.manifest
+        with self._database.write() as session:
             if version := session.get(ModelVersion, bundle.id):
                 version.job_id = version.job_id and job_id  # What a user added stays the user's.
             else:
@@ -54,7 +65,6 @@ class Versions:
                 version.task, version.recipe = manifest.task, manifest.recipe
                 version.metrics = manifest.metrics
                 session.add(version)
-        return bundle.id
 
     def all(self) -> list[ModelVersion]:
         builtin = (
@@ -107,8 +117,9 @@ class Versions:
                 session.execute(delete(Feature).where(Feature.fingerprint.in_(own)))
             session.execute(delete(ModelVersion).where(ModelVersion.id.in_(old)))
         # Folders go only after the commit, so that every listed model has one.
-        with self._database.write() as session:
+        with self._database.lock("models"), self._database.read() as session:
             for model_id in old.difference(session.scalars(select(ModelVersion.id))):
+                self._storage.remove_folder(f"models/{model_id}")
                 shutil.rmtree(self._folder / model_id, ignore_errors=True)
 
     def seen_by(self, model_id: str) -> set[str]:
@@ -143,7 +154,12 @@ class Versions:
 
     def _path(self, model_id: str) -> Path:
         self.task_of(model_id)  # Only a known id becomes a path.
-        return self._folder / model_id
+        folder = self._folder / model_id
+        for name in (WEIGHTS, MANIFEST):
+            if not (folder / name).exists():
+                with suppress(FileNotFoundError):  # Reading the bundle says what it lacks.
+                    self._storage.local(f"models/{model_id}/{name}", folder / name)
+        return folder
 
 
 def active_in(session: Session, task: str) -> str:

@@ -116,6 +116,9 @@ class ImageEncoder(Encoder[Image.Image]):
     def working_side(self) -> int:
         return max(self.side * 3 // 2, WORKING_SIDE)
 
+    def fetch(self) -> None:
+        self.weights.file("model.safetensors")
+
     def decode(self, data: bytes) -> Image.Image:
         """No larger than this network needs."""
         return decode(data, self.working_side).pixels

@@ -4,6 +4,9 @@ import errno
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+# The codes of a shared service that is away. What meets one is tried again.
+OUTAGES = ("database_unavailable", "storage_unavailable", "index_unavailable")
+
 
 class TuwenError(Exception):
     def __init__(self, code: str, detail: str) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 import pi_heif
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
+from tuwen_models import stages
 from tuwen_models.errors import InputError, TooLargeError
 
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "HEIF")
@@ -49,7 +50,7 @@ def decode(data: bytes, side: int = WORKING_SIDE) -> Photo:
     """Decode the first picture in a file, shrunk by a whole factor to no less than `side`."""
     _configure_pillow()
     try:
-        with _decoding:
+        with _decoding, stages.DECODE.time():
             return _decode(data, side)
     except UnidentifiedImageError:
         cause = "is not a photo that Tuwen reads" if data else "is empty"

@@ -6,12 +6,14 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
 import torch
+
+from tuwen_models import stages
 
 # Under a stream of queries, bulk work waits this many times as long as its last batch took.
 PATIENCE = 3
@@ -66,6 +68,7 @@ class _Job:
     work: Batched[Any, Any]
     item: Any
     future: Future[Any]
+    added: float = field(default_factory=time.monotonic)
 
 
 class _Scheduler:
@@ -110,8 +113,10 @@ class _Scheduler:
             return batch
 
     def _run(self, batch: list[_Job]) -> None:
+        for job in batch:
+            stages.QUEUE.observe(time.monotonic() - job.added)
         try:
-            with self._running, torch.no_grad():
+            with self._running, torch.no_grad(), stages.ENCODE.time():
                 items = [job.item for job in batch]
                 done = list(zip(batch, batch[0].work.run(items), strict=True))
         except Exception as error:

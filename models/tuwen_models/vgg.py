@@ -66,6 +66,9 @@ class TrainedVggImages(VggPlainImages):
         self.identity = trained_identity(model_id, self.identity)
         self.fingerprint, self._network = fingerprint(self.identity), network
 
+    def fetch(self) -> None:
+        """The bundle holds its weights."""
+
     def build(self) -> "VggPlain":
         return copy.deepcopy(self._network)  # Converting it uses it up.
 

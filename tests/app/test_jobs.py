@@ -6,7 +6,7 @@ from tests.support import SHAPES, bearer, shape, zipped
 from tuwen.jobs.records import MAX_IN_LANE
 from tuwen.jobs.running import run_job
 from tuwen.scopes import Scope
-from tuwen.search.generation import Generation
+from tuwen.search.local import LocalGeneration as Generation
 
 
 def test_a_generation_that_lacks_an_item_does_not_go_live(client, fill, work, coded, monkeypatch):
@@ -90,7 +90,7 @@ def test_a_zip_is_imported_with_a_write_key(client, service, work):
 
     waiting = client.post("/v1/imports", files=zipped(files)).json()["id"]
     assert client.post(f"/v1/imports/{waiting}/cancel").json()["state"] == "cancelled"
-    assert not service.jobs.folder(waiting).exists()
+    assert service.jobs.get(waiting).upload not in str(service.storage.listed("uploads"))
     assert client.get(f"/v1/imports/{other}").status_code == 404
     assert client.post(f"/v1/imports/{other}/cancel").status_code == 404
     refused = client.post("/v1/imports", files={"archive": shape("circle")})

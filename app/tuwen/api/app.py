@@ -13,7 +13,7 @@ from starlette.formparsers import MultiPartParser
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
-from tuwen.api import answers, images, jobs, keys, page, photos, search, status, texts
+from tuwen.api import answers, images, jobs, keys, observing, page, photos, search, status, texts
 from tuwen.api.admission import Admission
 from tuwen.api.describing import INTRODUCTION, completed
 from tuwen.api.problems import HANDLERS, REQUEST_ID
@@ -36,7 +36,9 @@ class _Api(FastAPI):
                 expose_headers=["Content-Disposition", "Location", "Retry-After", REQUEST_ID],
             )
         return CorrelationIdMiddleware(
-            stack, REQUEST_ID, validator=lambda given: bool(_PLAIN_ID.fullmatch(given))
+            observing.observed(stack),
+            REQUEST_ID,
+            validator=lambda given: bool(_PLAIN_ID.fullmatch(given)),
         )
 
     def openapi(self) -> dict[str, Any]:
@@ -66,7 +68,7 @@ def create_app(service: Service) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.service, app.state.admission = service, Admission(service.settings)
-    for module in (search, answers, images, texts, photos, status, jobs, keys):
+    for module in (search, answers, images, texts, photos, status, jobs, keys, observing):
         for router in module.ROUTERS:
             app.include_router(router)
     page.add_to(app)

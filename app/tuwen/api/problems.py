@@ -57,6 +57,9 @@ CODES = {
         "model_download_failed": "The model could not be downloaded.",
         "indexing": "The version that `model` names is still being indexed.",
         "busy": "Too many requests are waiting.",
+        "database_unavailable": "PostgreSQL cannot be reached.",
+        "storage_unavailable": "The bucket cannot be used.",
+        "index_unavailable": "Milvus cannot be used.",
     },
     507: {"disk_full": "The server's disk is full. Nothing was changed."},
 }

@@ -16,7 +16,7 @@ from tuwen.catalogue.reading import unused_hashes
 from tuwen.database import Database, in_chunks
 from tuwen.schema import Discard, Job, JobKind, JobState
 from tuwen.settings import Settings
-from tuwen_models.errors import TuwenError
+from tuwen_models.errors import TuwenError, UnavailableError
 from tuwen_training.features import forget
 
 SWEEP_SECONDS = 10
@@ -60,7 +60,7 @@ class Discards:
         try:
             yield
         except Exception:
-            if written := [key for key in keys if self._files.original_path(key).exists()]:
+            if written := [key for key in keys if self._files.has_original(key)]:
                 self.sweep(written)
             raise
 
@@ -73,6 +73,8 @@ class Discards:
             while not left.is_set():
                 try:
                     self.sweep_listed()
+                except UnavailableError:
+                    pass  # It is in the log.
                 except Exception:
                     log.exception("Deleted items' files could not be listed.")
                 left.wait(SWEEP_SECONDS)
@@ -87,5 +89,5 @@ class Discards:
         with self._database.read() as session:
             listed = session.scalars(select(Discard.content_hash)).all()
             if session.scalar(_RETRAINING):
-                listed = [key for key in listed if self._files.original_path(key).exists()]
+                listed = [key for key in listed if self._files.has_original(key)]
         self.sweep(listed)

@@ -1,27 +1,25 @@
 """The catalogue as a folder that import reads back, and a copy of the whole data folder."""
 
 import shutil
-import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from sqlalchemy import select
 
+from tuwen.catalogue.copying import copy_installation
 from tuwen.catalogue.files import PhotoFiles
 from tuwen.catalogue.reading import whole_items
 from tuwen.database import Database, in_chunks
 from tuwen.schema import Item, Kind
 from tuwen.settings import Settings
 from tuwen_models.disk import write_atomically
-from tuwen_models.errors import InputError, NotFoundError, StorageError
+from tuwen_models.errors import InputError, NotFoundError
 from tuwen_training.progress import Reporter
 from tuwen_training.readers import exported
 from tuwen_training.readers.files import PHOTO_SUFFIXES
-
-_HASHES = select(Item.content_hash).filter_by(kind=Kind.IMAGE)
 
 
 def export(
@@ -84,48 +82,12 @@ def _shared(item: Item) -> dict[str, Any]:
     return {"external_id": item.external_id, "labels": labels, "metadata": item.meta}
 
 
-def back_up(
-    database: Database, settings: Settings, folder: Path, reporter: Reporter
-) -> tuple[int, list[str]]:
-    """A data folder as of one moment. Returns the number of photos' files, and the missing ones.
-
-    Photos are copied while writes go on. Those then wait for the database and what has changed.
-    """
+def back_up(settings: Settings, folder: Path, reporter: Reporter) -> tuple[int, list[str]]:
     with _staged(folder) as staged:
-        files, copies = PhotoFiles(settings.data_dir), PhotoFiles(staged)
-        with database.read() as session:
-            early = set(session.scalars(_HASHES))
-        with reporter.bar("Copying photos", len(early)) as advance:
-            for key in early:
-                files.copy_to(copies, key)
-                advance(1, "")
-        with database.write() as session:
-            final = set(session.scalars(_HASHES))
-            for key in final:
-                files.copy_to(copies, key)
-            lost = [key for key in final if not copies.original_path(key).exists()]
-            failures = [
-                f"image {item.id} ({item.text}): This photo's file is no longer stored."
-                for chunk in in_chunks(lost)
-                for item in session.scalars(select(Item).where(Item.content_hash.in_(chunk)))
-            ]
-            _copy_database(database, staged / "tuwen.db")
-            if settings.models_dir.exists():
-                shutil.copytree(settings.models_dir, staged / "models")
-        for key in early - final:
-            copies.remove(key)
+        copied = copy_installation(settings, settings.embedded(staged), reporter)
         if (admin_key := settings.data_dir / "admin.key").exists():
             shutil.copy(admin_key, staged)
-    return len(final) - len(lost), failures
-
-
-def _copy_database(database: Database, path: Path) -> None:
-    path.touch(0o600)
-    with closing(database.engine.raw_connection()) as own, closing(sqlite3.connect(path)) as copy:
-        try:
-            own.backup(copy)
-        except sqlite3.OperationalError as error:
-            raise StorageError(str(error)) from error
+    return copied
 
 
 @contextmanager

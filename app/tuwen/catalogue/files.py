@@ -1,13 +1,12 @@
 """Photos' originals and thumbnails, stored once for each content hash."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from PIL import Image
 
-from tuwen_models.disk import content_hash, write_atomically
+from tuwen.storage import Storage
+from tuwen_models.disk import content_hash
 from tuwen_models.encoders import ImageEncoder
 from tuwen_models.errors import NotFoundError
 from tuwen_models.images import THUMBNAIL_SIDE, WORKING_SIDE, Photo, decode, to_jpeg
@@ -39,52 +38,51 @@ class Upload:
 
 
 class PhotoFiles:
-    def __init__(self, data_dir: Path) -> None:
-        self._data_dir = data_dir
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
 
     def has(self, key: str) -> bool:
-        return all(path.exists() for path in self._paths(key))
+        return all(map(self._storage.exists, _paths(key)))
+
+    def has_original(self, key: str) -> bool:
+        return self._storage.exists(_paths(key)[0])
 
     def put(self, upload: Upload) -> None:
         if not self.has(upload.hash):
             contents = (upload.data, upload.thumbnail)
-            for path, content in zip(self._paths(upload.hash), contents, strict=True):
-                write_atomically(path, content)
+            for path, content in zip(_paths(upload.hash), contents, strict=True):
+                self._storage.write(path, content)
 
     def remove(self, key: str) -> None:
-        for path in self._paths(key):
-            path.unlink(missing_ok=True)
+        for path in _paths(key):
+            self._storage.remove(path)
 
-    def copy_to(self, other: "PhotoFiles", key: str) -> None:
-        """Those that it has and the other lacks."""
-        for own, theirs in zip(self._paths(key), other._paths(key), strict=True):
-            if not theirs.exists():
-                with suppress(FileNotFoundError), own.open("rb") as file:
-                    write_atomically(theirs, file)
-
-    def original_path(self, key: str) -> Path:
-        return self._data_dir / "originals" / key[:2] / key
+    def copy_to(self, other: "PhotoFiles", key: str) -> bool:
+        """Returns whether the other then has the original."""
+        for path in _paths(key):
+            self._storage.copy_to(other._storage, path)
+        return other.has_original(key)
 
     def original(self, key: str) -> bytes:
-        return _read(self.original_path(key))
+        return self._read(_paths(key)[0])
 
     def thumbnail(self, key: str) -> bytes:
-        return _read(self._paths(key)[1])
+        return self._read(_paths(key)[1])
 
     def display(self, key: str) -> bytes:
         """Made on request: few photos are ever opened, and browsers cache those that are."""
         return for_display(self.original(key))
 
-    def _paths(self, key: str) -> tuple[Path, Path]:
-        return self.original_path(key), self._data_dir / "thumbnails" / key[:2] / f"{key}.jpg"
+    def _read(self, path: str) -> bytes:
+        try:
+            return self._storage.read(path)
+        except FileNotFoundError:
+            raise NotFoundError("not_found", "This photo's file is no longer stored.") from None
 
 
 def for_display(data: bytes) -> bytes:
     return to_jpeg(decode(data, DISPLAY_SIDE * 2 // 3), DISPLAY_SIDE)
 
 
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except FileNotFoundError:
-        raise NotFoundError("not_found", "This photo's file is no longer stored.") from None
+def _paths(key: str) -> tuple[str, str]:
+    return f"originals/{key[:2]}/{key}", f"thumbnails/{key[:2]}/{key}.jpg"

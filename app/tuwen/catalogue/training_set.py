@@ -1,5 +1,7 @@
 """The catalogue as a data set, with the photos that no retrain may learn from marked as `test`."""
 
+from pathlib import Path
+
 from sqlalchemy import select
 
 from tuwen.catalogue.files import PhotoFiles
@@ -19,7 +21,17 @@ def is_held_out(content_hash: str) -> bool:
     return int(content_hash[-8:], 16) % HELD_OUT_ONE_IN == 0
 
 
-def training_set(database: Database, files: PhotoFiles, task: TaskName) -> Dataset:
+class StoredEntry(Entry):
+    def __init__(self, entry: Entry, files: PhotoFiles) -> None:
+        super().__init__(**vars(entry))
+        self._files = files
+
+    def read(self) -> bytes:
+        return self._files.original(str(self.hash))
+
+
+def training_set(database: Database, task: TaskName) -> Dataset:
+    """Its photos have no files. To read one, make it a `StoredEntry`."""
     photos = select(Item.id, Item.text, Item.content_hash, Item.split).filter_by(kind=Kind.IMAGE)
     kind = Kind.QUESTION if task == "vqa" else Kind.CAPTION
     texts = select(Item.id, Item.image_id, Item.text, Item.answer).filter_by(kind=kind)
@@ -30,7 +42,7 @@ def training_set(database: Database, files: PhotoFiles, task: TaskName) -> Datas
             item_id: Entry(
                 f"image {item_id} ({name})",
                 name,
-                files.original_path(key),
+                Path(key),
                 split="test" if key not in placed and is_held_out(key) else split,
                 hash=key,
             )

@@ -74,8 +74,7 @@ class Catalogue:
         """
         _check_distinct(draft for _, draft in photos)
         unsaved = self.encode_images(photos) if encoded is None else encoded
-        new = [upload.hash for upload, _ in photos if not self._files.has(upload.hash)]
-        with self._discards.on_failure(new), self._revising(unsaved, merge) as revision:
+        with self._stored(photos), self._revising(unsaved, merge) as revision:
             outcomes: list[tuple[Item, Outcome]] = []
             for upload, draft in photos:
                 before = len(revision.changed)
@@ -89,7 +88,7 @@ class Catalogue:
                     revision.assign(item, content_hash=upload.hash, **size)
                 revision.apply(item, draft, skip="external_id")
                 outcomes.append((item, _outcome(found, len(revision.changed) > before)))
-            # Under the write lock, where no delete can take a file that an item is about to use.
+            # Again under the write lock, in case a delete has taken a file meanwhile.
             for upload, _ in photos:
                 self._files.put(upload)
             return _saved(revision.session, Kind.IMAGE, outcomes)
@@ -133,6 +132,15 @@ class Catalogue:
     def _caption_features(self, drafts: Iterable[Draft]) -> Unsaved:
         texts = {content_hash(text): text for draft in drafts for text in draft.caption_texts()}
         return self._features.find(self._space().texts, texts, texts.__getitem__)[1]
+
+    @contextmanager
+    def _stored(self, photos: Sequence[tuple[Upload, ImageDraft]]) -> Iterator[None]:
+        """Before the transaction, so that other writers do not wait for slow storage."""
+        new = [upload for upload, _ in photos if not self._files.has(upload.hash)]
+        with self._discards.on_failure([upload.hash for upload in new]):
+            for upload in new:
+                self._files.put(upload)
+            yield
 
     @contextmanager
     def _revising(self, unsaved: Unsaved, merge: bool = False) -> Iterator[Revision]:

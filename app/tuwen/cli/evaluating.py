@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from tuwen.cli.inputs import DatasetPath, open_inputs
+from tuwen.cli.models import open_service
 from tuwen.cli.output import print_table
 from tuwen_models.errors import InputError
 
@@ -81,6 +82,9 @@ def _open(model: str) -> "Model":
         return pretrained_space()
     if model == PRETRAINED_VQA:
         return pretrained_answerer()
-    added = read_settings().models_dir / model
+    settings = read_settings()
+    if settings.storage_url and not Path(model).exists():
+        return open_service().versions.model(model)
+    added = settings.models_dir / model
     bundle = read_bundle(added if added.exists() and not Path(model).exists() else Path(model))
     return trained_model(bundle)

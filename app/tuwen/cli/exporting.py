@@ -1,4 +1,4 @@
-"""`tuwen export` and `tuwen backup`."""
+"""`tuwen export`, `tuwen backup` and `tuwen restore`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,7 +8,6 @@ import typer
 from tuwen_models.errors import InputError
 
 if TYPE_CHECKING:
-    from tuwen.database import Database
     from tuwen.settings import Settings
 
 NewFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")]
@@ -18,21 +17,40 @@ def export(folder: NewFolder) -> None:
     """Write the catalogue as JSON Lines and the originals, which `tuwen import` reads back."""
     from tuwen.catalogue import exporting
     from tuwen.catalogue.files import PhotoFiles
+    from tuwen.database import Database
+    from tuwen.settings import read_settings
+    from tuwen.storage import open_storage
     from tuwen_training.progress import Reporter
 
-    (database, settings), reporter = _open(), Reporter()
-    count, failures = exporting.export(database, PhotoFiles(settings.data_dir), folder, reporter)
+    settings = _existing(read_settings())
+    files = PhotoFiles(open_storage(settings))
+    count, failures = exporting.export(Database(settings), files, folder, Reporter())
     print(f"Exported {count} photos and captions without a photo to {folder}.")
     _report(failures)
 
 
 def backup(folder: NewFolder) -> None:
-    """Copy the data folder, with its ids, keys and models, while a server runs or not."""
+    """Copy everything into a data folder, with ids, keys and models, while servers run or not."""
     from tuwen.catalogue.exporting import back_up
+    from tuwen.settings import read_settings
     from tuwen_training.progress import Reporter
 
-    count, failures = back_up(*_open(), folder, Reporter())
+    count, failures = back_up(_existing(read_settings()), folder, Reporter())
     print(f"Copied the database and {count} photos. To restore, set TUWEN_DATA_DIR to {folder}.")
+    _report(failures)
+
+
+def restore(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A backup, or a data folder.")],
+) -> None:
+    """Copy a data folder into the empty database and storage that the settings name."""
+    from tuwen.catalogue.copying import copy_installation
+    from tuwen.settings import read_settings
+    from tuwen_training.progress import Reporter
+
+    settings = read_settings()
+    count, failures = copy_installation(_existing(settings.embedded(folder)), settings, Reporter())
+    print(f"Copied the database, its models and {count} photos from {folder}.")
     _report(failures)
 
 
@@ -46,12 +64,11 @@ def _report(failures: list[str]) -> None:
         raise typer.Exit(1)
 
 
-def _open() -> "tuple[Database, Settings]":
+def _existing(settings: "Settings") -> "Settings":
     """A mistyped setting must not give an empty copy that looks like a good one."""
-    from tuwen.database import Database, database_file
-    from tuwen.settings import read_settings
+    from tuwen.engines import database_url
 
-    settings = read_settings()
-    if not (file := database_file(settings)).exists():
-        raise InputError("no_catalogue", f"There is no catalogue at {file}. Set TUWEN_DATA_DIR.")
-    return Database(settings), settings
+    url = database_url(settings)
+    if url.drivername == "sqlite" and not Path(str(url.database)).exists():
+        raise InputError("no_catalogue", f"There is no catalogue at {url.database}.")
+    return settings

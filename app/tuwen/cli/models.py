@@ -10,7 +10,7 @@ from tuwen.cli.output import print_table
 if TYPE_CHECKING:
     from tuwen.service import Service
 
-app = typer.Typer(help="Add, list and activate models.", no_args_is_help=True)
+app = typer.Typer(help="Add, list, activate and fetch models.", no_args_is_help=True)
 
 
 @app.command("add")
@@ -50,6 +50,20 @@ def activate_model(
     A search model first indexes the catalogue.
     """
     _activate(open_service(), model_id)
+
+
+@app.command("fetch")
+def fetch() -> None:
+    """Download the pretrained models into HF_HOME, to copy to a host without the internet."""
+    from huggingface_hub.constants import HF_HOME
+
+    from tuwen_models.hub import BLIP, SIGLIP2, VGG16
+
+    for model in (SIGLIP2, BLIP, VGG16):
+        model.file("model.safetensors")
+        if model is not VGG16:
+            model.file("tokenizer.json")
+        print(f"{model.name} is in {HF_HOME}.", flush=True)
 
 
 def open_service() -> "Service":

@@ -15,6 +15,8 @@ from tuwen_models.errors import InputError
 if TYPE_CHECKING:
     from tuwen.service import Service
 
+SHUTDOWN_SECONDS = 25  # for open requests to finish
+
 
 def serve(
     host: Annotated[str, typer.Option(help="0.0.0.0 admits other machines.")] = "127.0.0.1",
@@ -33,15 +35,16 @@ def serve(
 
     from tuwen.api.app import create_app
     from tuwen.demo import demo_settings, fill_demo
-    from tuwen.jobs.processes import keep_a_worker, start_logging
+    from tuwen.jobs.processes import keep_a_worker
+    from tuwen.logs import start_logging
     from tuwen.service import Service
     from tuwen.settings import read_settings
     from tuwen_models.scheduling import reserve_cores
     from tuwen_training.progress import Reporter
 
-    start_logging()
+    start_logging(settings := read_settings())
     reserve_cores()
-    service = Service(demo_settings(read_settings()) if demo else read_settings())
+    service = Service(demo_settings(settings) if demo else settings)
     if demo:
         fill_demo(service, Reporter())
     new_key = service.keys.ensure_admin()
@@ -56,27 +59,42 @@ def serve(
     if worker:
         threading.Thread(target=keep_a_worker, args=[service.settings], daemon=True).start()
 
-    # No access log: it would hold what users search for, and signed links to their photos.
-    config = uvicorn.Config(create_app(service), log_config=None, access_log=False)
-    # Python's own exit aborts if a model is still loading in its thread. uvicorn finishes the open
-    # requests and then passes the signal on, which now ends the process at once.
-    signal.signal(signal.SIGINT, lambda *_: os._exit(130))
+    # uvicorn's access log would hold what users search for, and signed links to their photos.
+    config = uvicorn.Config(
+        create_app(service),
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+    )
+    _exit_on_signals()
     uvicorn.Server(config).run([listener])
 
 
 def work() -> None:
     """Run retraining, switching and import jobs at low priority, until stopped.
 
-    It needs the server's data folder and settings. The next worker resumes an interrupted job.
+    It needs the server's settings. The next worker resumes an interrupted job.
     """
-    from tuwen.jobs.processes import start_logging
-    from tuwen.jobs.worker import Worker
+    from tuwen.database import Database
+    from tuwen.jobs.processes import keep_a_worker
+    from tuwen.logs import start_logging
     from tuwen.settings import read_settings
+    from tuwen.storage import open_storage
 
-    start_logging()
-    for stop in (signal.SIGINT, signal.SIGTERM):  # Python's own exit would wait for the jobs.
-        signal.signal(stop, lambda number, _: os._exit(128 + number))
-    Worker(read_settings()).run()
+    start_logging(settings := read_settings())
+    _exit_on_signals()
+    Database(settings).engine.dispose()  # So that a wrong setting ends it with its message.
+    open_storage(settings)
+    keep_a_worker(settings)
+
+
+def _exit_on_signals() -> None:
+    """Python's own exit aborts if a model is still loading in its thread.
+
+    uvicorn first finishes the open requests, and then passes the signal on.
+    """
+    signal.signal(signal.SIGINT, lambda *_: os._exit(130))
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
 
 
 def _listen(host: str, port: int) -> socket.socket:

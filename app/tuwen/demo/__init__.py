@@ -35,9 +35,7 @@ PHOTOS = {
 def demo_settings(settings: Settings) -> Settings:
     """A folder and a database of its own, whatever the user's catalogue is set to."""
     settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return settings.model_copy(
-        update={"data_dir": settings.data_dir / "demo", "database_url": None}
-    )
+    return settings.embedded(settings.data_dir / "demo")
 
 
 def fill_demo(service: Service, reporter: Reporter) -> None:

@@ -10,13 +10,9 @@ import time
 from tuwen.settings import Settings
 
 RESTART_SECONDS = 2
+TRY_LATER = 75  # a job's exit status, when a shared service is away
 
 log = logging.getLogger(__name__)
-
-
-def start_logging() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("tuwen").setLevel(logging.INFO)
 
 
 def spawn(settings: Settings, module: str, *arguments: str) -> "subprocess.Popen[bytes]":
@@ -25,6 +21,8 @@ def spawn(settings: Settings, module: str, *arguments: str) -> "subprocess.Popen
     environment = os.environ | {
         "TUWEN_DATA_DIR": str(settings.data_dir),
         "TUWEN_DATABASE_URL": url.get_secret_value() if url else "",
+        "TUWEN_STORAGE_URL": settings.storage_url or "",
+        "TUWEN_MILVUS_URL": str(settings.milvus_url or ""),
         "PYTHONUTF8": "1",  # for the names in a zip file, whatever the locale
         # A thread that spins while it waits takes that time from searches.
         "OMP_WAIT_POLICY": "PASSIVE",

@@ -3,52 +3,59 @@
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session, defer
 
 from tuwen.database import Database
-from tuwen.schema import Job, JobKind, JobState, now
+from tuwen.schema import Job, JobKind, JobPart, JobState, now
+from tuwen.storage import Storage
 from tuwen_models.errors import ConflictError, NotFoundError
 
+UPLOADS = "uploads"
 MAX_IN_LANE = 20
 ABANDONED_SECONDS = 3600
 UNFINISHED = (JobState.QUEUED, JobState.RUNNING)
 
 
 class Jobs:
-    def __init__(self, database: Database, folder: Path) -> None:
-        self._database, self._folder = database, folder
+    def __init__(self, database: Database, storage: Storage, folder: Path) -> None:
+        self._database, self._storage, self._folder = database, storage, folder
 
     def folder(self, job_id: int) -> Path:
-        """For a job's upload, checkpoints and other files. It goes when the job ends."""
+        """On this machine, for a job's checkpoints and other files. It goes when the job ends."""
         return self._folder / str(job_id)
 
     def clear(self, job_id: int) -> None:
         shutil.rmtree(self.folder(job_id), ignore_errors=True)
+        if upload := self._database.scalar(select(Job.upload).filter_by(id=job_id)):
+            self._storage.remove_folder(upload)
 
     def clear_abandoned(self) -> None:
-        """What a killed process left: half an upload, or the folder of a job that has ended."""
-        for path in self._folder.glob(".partial-*"):
-            with suppress(FileNotFoundError):
-                if time.time() - path.stat().st_mtime > ABANDONED_SECONDS:
-                    shutil.rmtree(path, ignore_errors=True)
-        with self._database.write():  # So that no job is half submitted.
-            for path in self._folder.glob("[0-9]*"):
-                if path.name.isdigit() and self.has_ended(int(path.name)):
-                    self.clear(int(path.name))
+        """What a killed process left: an upload without a job, or an ended job's folder."""
+        uploads = self._storage.listed(UPLOADS)
+        wanted = {job.upload for job in self.unfinished()}
+        for key, written in uploads.items():
+            upload = key.rpartition("/")[0]
+            if upload not in wanted and time.time() - written > ABANDONED_SECONDS:
+                self._storage.remove_folder(upload)
+        for path in self._folder.glob("[0-9]*"):
+            if path.name.isdigit() and self.has_ended(int(path.name)):
+                self.clear(int(path.name))
 
     def submit(
-        self, kind: JobKind, request: dict[str, Any], task: str = "", files: Path | None = None
+        self, kind: JobKind, request: dict[str, Any], task: str = "", upload: str | None = None
     ) -> Job:
-        """Jobs of one kind and task run in turn. The folder `files` becomes the job's own."""
-        job = Job(kind=kind, lane=f"{kind} {task}".strip(), request=request)
+        """Jobs of one kind and task run in turn. `upload` becomes the job's own, or is removed."""
+        job = Job(kind=kind, lane=f"{kind} {task}".strip(), request=request, upload=upload)
         ahead = select(func.count()).where(Job.lane == job.lane, Job.state.in_(UNFINISHED))
         with self._database.write() as session:
             if session.scalars(ahead).one() >= MAX_IN_LANE:
+                if upload:
+                    self._storage.remove_folder(upload)
                 raise ConflictError(
                     "too_many_jobs",
                     f"{MAX_IN_LANE} such jobs have not ended yet. Wait, or cancel some. If none of "
@@ -56,9 +63,8 @@ class Jobs:
                 )
             session.add(job)
             session.flush()
-            self.clear(job.id)  # A database from a backup gives out old ids again.
-            if files:
-                files.rename(self.folder(job.id))
+            # A database from a backup gives out old ids again.
+            shutil.rmtree(self.folder(job.id), ignore_errors=True)
             return job
 
     def get(self, job_id: int, kind: JobKind | None = None) -> Job:
@@ -93,6 +99,7 @@ class Jobs:
             yield session, job
             if job.state not in UNFINISHED:
                 job.ended_at, job.stage = now(), None
+                session.execute(delete(JobPart).filter_by(job_id=job_id))
 
     def start(self, job_id: int) -> Job:
         with self.changing(job_id) as (_, job):

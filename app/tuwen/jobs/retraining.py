@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from tuwen.catalogue.features import FeatureStore
 from tuwen.catalogue.reading import unused_hashes
-from tuwen.catalogue.training_set import training_set
+from tuwen.catalogue.training_set import StoredEntry, training_set
 from tuwen.jobs.reporting import JobReporter
 from tuwen.jobs.switching import Switched, prepare
 from tuwen.schema import Job, JobKind
@@ -59,7 +59,7 @@ class Retrained(Switched):
 
 def submit_retrain(service: Service, request: Retrain) -> Job:
     """Refuse now what would otherwise fail later."""
-    config, dataset = request.config(), training_set(service.database, service.files, request.task)
+    config, dataset = request.config(), training_set(service.database, request.task)
     shortages = recipes.shortages(config, dataset)
     if request.activate == "if_better":
         seen = service.versions.seen_by(service.versions.active_id(request.task))
@@ -79,7 +79,7 @@ def run_retrain(
     request, versions = Retrain.model_validate(job.request), service.versions
     folder = service.jobs.folder(job.id)
     dataset = _frozen(service, request.task, folder / "photos.json")
-    caches = _caches(service, dataset)
+    caches = _caches(service, dataset, folder)
 
     reporter.phase(until=0.75, share=0.25 if request.task == "vqa" else 0.6)
     if not (out := folder / "bundle").exists():
@@ -90,7 +90,7 @@ def run_retrain(
     verdict = gate.judge(versions.model(live_id), trained_model(bundle), dataset, *caches, reporter)
     reporter.note(verdict.reason)
     model_id = versions.add(out, job.id, verdict.model_dump())
-    versions.prune(request.task, spare=model_id)
+    service.prune(request.task, spare=model_id)
 
     reporter.phase(until=0.95)
     wanted = request.activate == "always" or (request.activate == "if_better" and verdict.passed)
@@ -121,17 +121,17 @@ def _frozen(service: Service, task: TaskName, path: Path) -> Dataset:
     """
     layout = TypeAdapter(Dataset)
     if not path.exists():
-        write_atomically(
-            path, layout.dump_json(training_set(service.database, service.files, task))
-        )
+        write_atomically(path, layout.dump_json(training_set(service.database, task)))
     photos = layout.validate_json(path.read_bytes()).photos
     with service.database.read() as session:
         gone = set(unused_hashes(session, [str(photo.hash) for photo in photos]))
-    return Dataset([photo for photo in photos if photo.hash not in gone])
+    return Dataset([StoredEntry(each, service.files) for each in photos if each.hash not in gone])
 
 
-def _caches(service: Service, dataset: Dataset) -> tuple[FeatureStore, RegionCache]:
+def _caches(service: Service, dataset: Dataset, folder: Path) -> tuple[FeatureStore, RegionCache]:
     settings = service.settings
+    if settings.storage_url:  # A delete on another machine could not clear this one's caches.
+        settings = settings.model_copy(update={"cache_dir": folder / "cache"})
     own = {str(photo.hash) for photo in dataset.photos}
     own.update(content_hash(each.text) for photo in dataset.photos for each in photo.captions)
     return (

@@ -1,18 +1,20 @@
 """One job, from its record to its result. The worker runs this as a process."""
 
 import logging
+import os
 import sys
 from contextlib import suppress
 
-from tuwen.jobs.importing import run_import
-from tuwen.jobs.processes import end_with_parent, start_logging
+from tuwen.jobs.importing import help_import, run_import
+from tuwen.jobs.processes import TRY_LATER, end_with_parent
 from tuwen.jobs.reporting import JobReporter
 from tuwen.jobs.retraining import run_retrain
 from tuwen.jobs.switching import run_switch
+from tuwen.logs import start_logging
 from tuwen.schema import JobKind, JobState
 from tuwen.service import Service
 from tuwen.settings import read_settings
-from tuwen_models.errors import ConflictError, TuwenError, storage_error
+from tuwen_models.errors import OUTAGES, ConflictError, TuwenError, UnavailableError, storage_error
 
 # Each does its work, and returns its last step, which commits together with the job's success.
 RUNNERS = {JobKind.RETRAIN: run_retrain, JobKind.ACTIVATE: run_switch, JobKind.IMPORT: run_import}
@@ -33,6 +35,8 @@ def run_job(service: Service, job_id: int) -> None:
                 job.result = conclude(session).model_dump(mode="json")
                 job.state, job.progress = JobState.SUCCEEDED, 1
         except TuwenError as error:
+            if error.code in OUTAGES:
+                raise
             jobs.fail(job_id, error.code, str(error))
         except Exception as error:
             if full := storage_error(error):
@@ -44,7 +48,20 @@ def run_job(service: Service, job_id: int) -> None:
             jobs.fail(job_id, "internal_error", f"{cause}. The worker's log says more.")
 
 
-if __name__ == "__main__":
+def main(role: str, job_id: int) -> None:
     end_with_parent()
-    start_logging()
-    run_job(Service(read_settings()), int(sys.argv[1]))
+    start_logging(settings := read_settings())
+    try:
+        service = Service(settings)
+        if role == "run":
+            run_job(service, job_id)
+        else:
+            with suppress(TuwenError):  # The job's own process meets it too, and reports it.
+                help_import(service, service.jobs.get(job_id))
+    except UnavailableError as error:
+        log.error("Job %d will be tried again. %s", job_id, error)
+        os._exit(TRY_LATER)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]))

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy.orm import Session
 
 from tuwen.jobs.reporting import JobReporter
-from tuwen.schema import Job, Kind
+from tuwen.schema import Job
 from tuwen.service import Service
 from tuwen_models.errors import InputError
 from tuwen_training.progress import Reporter
@@ -34,22 +34,22 @@ def prepare(service: Service, model_id: str, reporter: Reporter) -> dict[str, Co
         versions.answerer(model_id).load()
         return {}
     generation = service.new_generation(model_id)
-    generation.space.images.weights.file("model.safetensors")  # Loading it would take seconds.
+    generation.space.images.fetch()  # Loading it would take seconds.
     with reporter.bar("Indexing", generation.backlog()) as advance:
-        for applied in generation.follow(service.database.state().last_change):
+        for applied in generation.follow_all():
             advance(applied, "")
     generation.check_counts()
-    photos = generation.indexes[Kind.IMAGE]
-    if len(photos.left_out) > len(photos):
-        raise InputError(
-            "index_incomplete",
-            f"{model_id} could index only {len(photos)} of {len(photos) + len(photos.left_out)} "
-            "photos, so it is not used. Either their files are lost, or its training diverged.",
-        )
-    return {
-        f"{kind}s": Coverage(indexed=len(index), left_out=len(index.left_out))
+    coverage = {
+        f"{kind}s": Coverage(indexed=len(index), left_out=index.count_left_out())
         for kind, index in generation.indexes.items()
     }
+    if (photos := coverage["images"]).left_out > photos.indexed:
+        raise InputError(
+            "index_incomplete",
+            f"{model_id} could index only {photos.indexed} of {photos.indexed + photos.left_out} "
+            "photos, so it is not used. Either their files are lost, or its training diverged.",
+        )
+    return coverage
 
 
 def activate(service: Service, model_id: str, reporter: Reporter) -> dict[str, Coverage]:

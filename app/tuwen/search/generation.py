@@ -2,9 +2,9 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import compress
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,11 +16,11 @@ from tuwen.catalogue.features import FeatureStore, save_features
 from tuwen.catalogue.files import PhotoFiles
 from tuwen.database import Database
 from tuwen.schema import Change, Item, Kind, State
-from tuwen.search.matches import FilterMatches, item_ids, joined, parsed_ids
+from tuwen.search.matches import FilterMatches
 from tuwen.search.query_vectors import QueryVectors
-from tuwen.search.snapshots import VERSION, restored
+from tuwen.search.ranking import Index
 from tuwen.search.store import MARK_DIGITS, Ids, Rows, marks_of
-from tuwen_models.encoders import Encoder, Features, fingerprint
+from tuwen_models.encoders import Encoder, Features
 from tuwen_models.errors import ConflictError
 from tuwen_models.spaces import SharedSpace
 
@@ -32,27 +32,24 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
-class Generation:
-    """It starts from a snapshot, or empty. `follow` completes it and keeps it current."""
+class Generation(ABC):
+    """`follow` completes its indexes, and keeps them current."""
+
+    indexes: Mapping[Kind, Index]
 
     def __init__(
-        self,
-        space: SharedSpace,
-        database: Database,
-        files: PhotoFiles,
-        features: FeatureStore,
-        snapshots: Path,
+        self, space: SharedSpace, database: Database, files: PhotoFiles, features: FeatureStore
     ) -> None:
         self.space, self.queries = space, QueryVectors(space)
         self.matches = FilterMatches()
+        self.made_by = f"{space.id} {space.images.identity} {space.texts.identity}"
         self._database, self._files, self._features = database, files, features
-        made_by = f"{space.id} {space.images.identity} {space.texts.identity} {VERSION}"
-        self.snapshots = {kind: snapshots / f"{fingerprint(made_by)}-{kind}s.zip" for kind in KINDS}
-        self.indexes = {kind: restored(path, space.width) for kind, path in self.snapshots.items()}
-        with database.read() as session:
-            self._followed = session.get_one(State, 1).last_change
-            self._missing = np.concatenate([self._reconcile(session, kind) for kind in KINDS])
+        self._followed = 0  # the last change that the indexes hold
+        self._missing: Ids = np.zeros(0, np.int64)  # earlier items that they lack
         self._lock = threading.Lock()
+
+    def repair(self) -> None:  # noqa: B027
+        """Called now and then, to start over if what holds the indexes has lost them."""
 
     def backlog(self) -> int:
         with self._database.read() as session:
@@ -66,69 +63,55 @@ class Generation:
                 applied = self._step()
             yield applied
 
+    def follow_all(self) -> Iterator[int]:
+        return self.follow(self._database.state().last_change)
+
     def catch_up(self) -> None:
         """Include every write that has been acknowledged, by any process."""
-        with self._database.read() as session:
-            self.catch_up_with(session)
+        for _ in self.follow_all():
+            pass
 
     def catch_up_with(self, session: Session) -> None:
         for _ in self.follow(session.connection().scalar(_LAST_CHANGE) or 0):
             pass
 
+    @abstractmethod
     def check_counts(self) -> None:
         """Raise unless it accounts for exactly the catalogue's items, later writes aside."""
-        with self._lock, self._database.read() as session:
-            later = item_ids(session, Change.item_id, Change.number > self._followed)
-            for kind, index in self.indexes.items():
-                stored = np.setdiff1d(item_ids(session, Item.id, Item.kind == kind), later)
-                indexed = np.setdiff1d(index.accounted_for(), later)
-                if not np.array_equal(indexed, stored):
-                    lacking, extra = np.setdiff1d(stored, indexed), np.setdiff1d(indexed, stored)
-                    raise ConflictError(
-                        "index_incomplete",
-                        f"The index for {self.space.id} lacks {len(lacking)} of {len(stored)} "
-                        f"{kind}s and has {len(extra)} too many, so it is not used. Restore the "
-                        "database from a backup.",
-                    )
 
     def photo_features(self, keys: list[str]) -> Features:
         return self._stored(self.space.images, keys, self._pixels)
 
-    def _reconcile(self, session: Session, kind: Kind) -> Ids:
-        """Drop what the catalogue no longer holds, and return the items that the index lacks."""
-        digits = func.aggregate_strings(func.substr(Item.content_hash, 1, MARK_DIGITS), "")
-        listed = session.execute(select(joined(Item.id), digits).filter_by(kind=kind)).one()
-        ids, index = parsed_ids(listed[0]), self.indexes[kind]
-        current = index.holds(ids, marks_of(listed[1] or ""))
-        index.replace(np.setdiff1d(index.ids(), ids[current]), Rows.empty(index.width))
-        return ids[~current]
+    @abstractmethod
+    def _step(self) -> int: ...
 
-    def _step(self) -> int:
-        missing = self._missing[:CHANGES_AT_ONCE]
-        content = (Item.content_hash, Item.text)
-        query: Executable
-        if len(missing):
-            wanted = Item.id.in_(missing.tolist())
-            query = select(Item.id.label("item_id"), Item.kind, *content).where(wanted)
-        else:
-            query = (
-                select(Change.item_id, Change.kind, *content, Change.number)
-                .outerjoin(Item, Item.id == Change.item_id)
-                .where(Change.number > self._followed)
-                .order_by(Change.number)
-                .limit(CHANGES_AT_ONCE)
-            )
+    def _incomplete(self, kind: Kind, stored: int, lacking: int, extra: int) -> ConflictError:
+        return ConflictError(
+            "index_incomplete",
+            f"The index for {self.space.id} lacks {lacking} of {stored} {kind}s and has {extra} "
+            "too many, so it is not used. Restore the database from a backup or, with Milvus, "
+            "drop its collections.",
+        )
+
+    def _apply_changes(self) -> tuple[int, int]:
+        """The next ones. Returns how many they were, and the last one's number."""
+        rows = self._apply(
+            select(Change.item_id, Change.kind, Item.content_hash, Item.text, Change.number)
+            .outerjoin(Item, Item.id == Change.item_id)
+            .where(Change.number > self._followed)
+            .order_by(Change.number)
+            .limit(CHANGES_AT_ONCE)
+        )
+        return len(rows), rows[-1].number if rows else self._followed
+
+    def _apply(self, query: Executable) -> Sequence[Any]:
         with self._database.read() as session:
             rows = session.execute(query).all()
         for kind in KINDS:
-            self._apply(kind, [row for row in rows if row.kind == kind])
-        if len(missing):
-            self._missing = self._missing[len(missing) :]
-        elif rows:
-            self._followed = rows[-1].number
-        return len(rows)
+            self._apply_rows(kind, [row for row in rows if row.kind == kind])
+        return rows
 
-    def _apply(self, kind: Kind, rows: Sequence[Any]) -> None:
+    def _apply_rows(self, kind: Kind, rows: Sequence[Any]) -> None:
         if not rows:
             return
         index, space = self.indexes[kind], self.space

@@ -1,4 +1,4 @@
-"""An inner-product index that threads can share. It is exact until it is given a partition."""
+"""An index in memory that threads can share. It is exact until it is given a partition."""
 
 import threading
 from collections.abc import Sequence
@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tuwen.search.partition import Partition
+from tuwen.search.ranking import Hit, order, ranked
 from tuwen.search.store import Ids, Marks, Rows, VectorStore
+from tuwen_models.encoders import Vectors
 from tuwen_models.scoring import Probe
-
-Hit = tuple[int, float]  # id, score
 
 PARTITIONED_DEPTH = 128  # The partition gives this much of a ranking, and a scan the rest.
 FEW = 20_000  # given items are scanned about as fast as a shortlist is made
@@ -29,6 +29,9 @@ class VectorIndex:
 
     def __len__(self) -> int:
         return self._store.count
+
+    def count_left_out(self) -> int:
+        return len(self.left_out)
 
     def ids(self) -> Ids:
         with self._lock:
@@ -85,10 +88,7 @@ class VectorIndex:
         among: Ids | None = None,
         trial: Partition | None = None,
     ) -> list[Hit]:
-        """One query's best `count`, at most. Ties go to the lower id, so that pages agree.
-
-        Every score is exact, and so is the ranking `among` FEW items.
-        """
+        """Every score is exact, and so is the ranking `among` FEW items."""
         partition = trial or self.partition
         if partition is None or (among is not None and len(among) <= FEW):
             return self._ranked(probes, count, among, None)
@@ -103,7 +103,7 @@ class VectorIndex:
         fetch = 2 * count
         while head and len(ranking) + len(tail) < count:
             exact = self._ranked(probes, fetch, among, None)
-            tail = [hit for hit in exact if _order(hit) > _order(head[-1])]
+            tail = [hit for hit in exact if order(hit) > order(head[-1])]
             if len(exact) < fetch:
                 break
             fetch *= 4
@@ -112,31 +112,12 @@ class VectorIndex:
     def _ranked(
         self, probes: Sequence[Probe], count: int, among: Ids | None, partition: Partition | None
     ) -> list[Hit]:
-        fetch = count + 1
-        while True:
-            best: dict[int, float] = {}
-            unseen = -np.inf  # the most that an item which was not fetched could score
-            for probe in probes:
-                with self._lock:
-                    candidates = among
-                    if partition:
-                        shortlist = partition.shortlist(probe.vectors)
-                        candidates = shortlist if len(shortlist) >= fetch else None
-                    limit = min(fetch, len(self) + 1)
-                    products, found = self._store.best(probe.vectors[0], limit, candidates)
-                offers = products.astype(float) + probe.offsets[0]
-                valid = (found >= 0) & (offers >= probe.floor)
-                # Rounding hides the last bits, in which one text can differ from batch to batch.
-                scores = offers.clip(-1, 1).round(6)
-                for item, score in zip(found[valid].tolist(), scores[valid].tolist(), strict=True):
-                    best[item] = max(score, best.get(item, -1))
-                unseen = max(unseen, scores[-1]) if valid[-1] else unseen
-            hits = sorted(best.items(), key=_order)[:count]
-            # A scan cuts a tie anywhere, so look on until it has ended.
-            if not hits or unseen < hits[-1][1]:
-                return hits
-            fetch *= 4
+        def best(probe: Probe, fetch: int) -> tuple[Vectors, Ids]:
+            with self._lock:
+                candidates = among
+                if partition:
+                    shortlist = partition.shortlist(probe.vectors)
+                    candidates = shortlist if len(shortlist) >= fetch else None
+                return self._store.best(probe.vectors[0], min(fetch, len(self) + 1), candidates)
 
-
-def _order(hit: Hit) -> tuple[float, int]:
-    return -hit[1], hit[0]
+        return ranked(best, probes, count)

@@ -4,15 +4,18 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from tuwen.database import Database
 from tuwen.search.generation import Generation
+from tuwen.search.local import LocalGeneration
 from tuwen.search.upkeep import keep_up, yield_to_searches
-from tuwen_models.errors import TuwenError, UnavailableError
+from tuwen_models.errors import OUTAGES, TuwenError, UnavailableError
 
 POLL_SECONDS = 0.25
-RETRY_SECONDS = 15
+RETRY_SECONDS, OUTAGE_SECONDS = 15, 1
 UPKEEP_SECONDS, UPKEEP_RETRY_SECONDS = 1, 600
+REPAIR_SECONDS = 10
 BUSY_SECONDS = 1  # after a search
 
 log = logging.getLogger(__name__)
@@ -100,8 +103,13 @@ class LiveIndex:
             if self._stopping.is_set() or generation is not self.generation:
                 raise _UnwantedError
 
-        if generation := self.generation:
+        generation = self.generation
+        if isinstance(generation, LocalGeneration):
             keep_up(generation, check_wanted)
+        elif generation:
+            with suppress(UnavailableError):
+                generation.repair()
+            self._stopping.wait(REPAIR_SECONDS)
 
     def _run(self) -> None:
         delay = 0.0
@@ -113,6 +121,7 @@ class LiveIndex:
             except TuwenError as error:
                 # Anyone can read this on /readyz, and a bundle's error names a path.
                 public = isinstance(error, UnavailableError)
+                delay = OUTAGE_SECONDS if error.code in OUTAGES else delay
                 self.problem = str(error) if public else "The model did not load. See the log."
                 log.error("%s Trying again in %d s.", error, delay)
             except Exception:

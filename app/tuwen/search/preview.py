@@ -64,7 +64,7 @@ class Preview:
     def _build(self, trial: _Trial) -> Generation | None:
         generation = self._new_generation(trial.model_id)
         trial.total = generation.backlog()
-        for applied in generation.follow(0):
+        for applied in generation.follow_all():
             trial.done += applied
             if self._trial is not trial:
                 return None

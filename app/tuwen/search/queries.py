@@ -10,8 +10,10 @@ from tuwen.catalogue.reading import get_item, whole_items
 from tuwen.database import Database, in_chunks
 from tuwen.schema import Item, Kind
 from tuwen.search.generation import Generation
-from tuwen.search.index import FEW, Hit
+from tuwen.search.index import FEW
+from tuwen.search.ranking import Hit
 from tuwen.search.store import Ids
+from tuwen_models import stages
 from tuwen_models.encoders import Vectors
 from tuwen_models.errors import NotFoundError
 from tuwen_models.words import plain_text
@@ -88,7 +90,8 @@ class Searcher:
 
         def best(count: int, among: Ids | None, check: Filter | None = None) -> list[Hit] | None:
             """None if there are too few, and a higher count could give more."""
-            hits = index.search(probes, count, among)
+            with stages.SEARCH.time():
+                hits = index.search(probes, count, among)
             if window.min_score is not None:
                 hits = [hit for hit in hits if hit[1] >= window.min_score]
             others = [hit for hit in hits if hit[0] != query.image_id]

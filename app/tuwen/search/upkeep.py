@@ -11,7 +11,7 @@ import numpy as np
 
 from tuwen.schema import Kind
 from tuwen.search.building import build, is_due, is_large, sample_of
-from tuwen.search.generation import Generation
+from tuwen.search.local import LocalGeneration
 from tuwen.search.snapshots import writing
 from tuwen_models.encoders import Vectors
 from tuwen_training.everyday import QUERIES
@@ -26,7 +26,7 @@ def yield_to_searches() -> None:
         os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
 
 
-def keep_up(generation: Generation, check_wanted: Callable[[], None]) -> None:
+def keep_up(generation: LocalGeneration, check_wanted: Callable[[], None]) -> None:
     for kind, path in generation.snapshots.items():
         index = generation.indexes[kind]
         for other in set(path.parent.glob(f"*-{kind}s.zip")) - {path}:
@@ -41,7 +41,7 @@ def keep_up(generation: Generation, check_wanted: Callable[[], None]) -> None:
             path.unlink(missing_ok=True)
 
 
-def _likely_queries(generation: Generation, kind: Kind) -> dict[bool, list[Vectors]]:
+def _likely_queries(generation: LocalGeneration, kind: Kind) -> dict[bool, list[Vectors]]:
     """Texts lie far from photos, so a partition that suits one may fail the other."""
     space = generation.space
     photos, captions = (
