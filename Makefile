@@ -2,19 +2,23 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+MILVUS := $(VENV)/milvus/bin/milvus-lite
 NODE_TOOLS := tests/browser/node_modules/.package-lock.json
 
-.PHONY: run test test-slow bench lint install constraints
+.PHONY: run test test-slow test-servers bench lint install constraints
 
 run: $(INSTALLED)  ## Serve the demo. For another port: make run ARGS="--port 8001"
 	$(BIN)/tuwen serve --demo $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/pytest -m "not slow" $(ARGS)
+	$(BIN)/pytest -m "not slow and not servers" $(ARGS)
 
 test-slow: $(INSTALLED) $(NODE_TOOLS)  ## The browser tests, and the slow end-to-end ones.
 	command -v chromium || $(BIN)/playwright install chromium
 	$(BIN)/pytest -m slow $(ARGS)
+
+test-servers: $(INSTALLED) $(MILVUS)  ## PATH needs PostgreSQL's `initdb` and SeaweedFS's `weed`.
+	PATH="$$PATH:$(abspath $(dir $(MILVUS)))" $(BIN)/pytest -m servers $(ARGS)
 
 bench: $(INSTALLED)  ## Time Tuwen beside its baselines. For some only: make bench ARGS="search"
 	$(BIN)/pip install -q -c constraints.txt -e ".[bench]"
@@ -33,6 +37,11 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -c constraints.txt -e ".[dev]"
 	touch $@
+
+# Apart, because its build of FAISS would replace Tuwen's.
+$(MILVUS):
+	$(PYTHON) -m venv $(VENV)/milvus
+	$(VENV)/milvus/bin/pip install --no-compile -c constraints.txt milvus-lite==3.2.2 pymilvus
 
 $(NODE_TOOLS): tests/browser/package-lock.json
 	cd tests/browser && npm ci --no-audit --no-fund

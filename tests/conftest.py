@@ -6,6 +6,7 @@ import torch
 from fastapi.testclient import TestClient
 from hypothesis import settings as hypothesis_settings
 
+from tests import servers
 from tests.scenes import write_parts, write_scenes
 from tests.support import ADMIN_KEY, CODES, bearer, write_coded, write_shapes
 from tuwen.api.app import create_app
@@ -26,6 +27,13 @@ hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=50, database=None
 )
 hypothesis_settings.load_profile("seeded")
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("contract"):
+        shared = ("postgres+s3", "postgres+s3+milvus")
+        backends = [pytest.param(each, marks=pytest.mark.servers) for each in shared]
+        metafunc.parametrize("backend", ["embedded", *backends], indirect=True)
 
 
 def pytest_runtest_setup(item):
@@ -55,6 +63,42 @@ def _own_settings(monkeypatch, tmp_path, cache_dir):
     monkeypatch.setenv("TUWEN_DATA_DIR", str(tmp_path / "data"))
     monkeypatch.setenv("TUWEN_CACHE_DIR", str(cache_dir))
     monkeypatch.setenv("TUWEN_ADMIN_KEY", ADMIN_KEY)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with servers.running(servers.Postgres) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with servers.running(servers.Seaweed) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def milvus():
+    with servers.running(servers.MilvusLite) as server:
+        yield server
+
+
+@pytest.fixture
+def use(request, monkeypatch, _own_settings):
+    """From now on, the settings name a new place on each of these servers."""
+
+    def place_on(*names):
+        for name in names:
+            for variable, value in request.getfixturevalue(name).new_settings().items():
+                monkeypatch.setenv(variable, value)
+
+    return place_on
+
+
+@pytest.fixture(autouse=True)
+def backend(request, use):
+    if (names := getattr(request, "param", "embedded")) != "embedded":
+        use(*names.split("+"))
 
 
 @pytest.fixture(scope="session")
@@ -134,7 +178,14 @@ def adapted_folder(tmp_path_factory, parts, regions, cache, quiet):
 
 @pytest.fixture
 def new_service():
-    return lambda **settings: Service(Settings(**settings))
+    def opened(**settings):
+        services.append(Service(Settings(**settings)))
+        return services[-1]
+
+    services = []
+    yield opened
+    for service in services:
+        service.database.engine.dispose()
 
 
 @pytest.fixture

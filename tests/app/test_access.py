@@ -20,7 +20,7 @@ def test_every_route_refuses_a_missing_revoked_or_weak_key(client, service):
     paths = client.get("/openapi.json").json()["paths"]
     assert len(paths.keys() - OPEN) > 10
     for template in paths.keys() - OPEN:
-        allowed = SCOPES.get(template.split("/")[2], [Scope.WRITE, Scope.ADMIN])
+        allowed = SCOPES.get(template.removeprefix("/v1").split("/")[1], [Scope.WRITE, Scope.ADMIN])
         for method in paths[template]:
             request = (method, re.sub(r"{\w+}", "1", template))
             assert client.request(*request).json()["code"] == "missing_key"

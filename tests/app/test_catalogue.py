@@ -6,6 +6,8 @@ from sqlalchemy import func, select
 from tests.support import shape
 from tuwen.schema import Feature
 
+pytestmark = pytest.mark.contract
+
 
 def add(client, name="circle", file="a.png", **form):
     return client.post("/v1/images", files={"image": (file, shape(name))}, data=form)
@@ -17,8 +19,7 @@ def counts(client):
 
 
 def stored_files(service):
-    folders = (service.settings.data_dir / name for name in ("originals", "thumbnails"))
-    return [path for folder in folders for path in folder.rglob("*") if path.is_file()]
+    return [key for name in ("originals", "thumbnails") for key in service.storage.listed(name)]
 
 
 def test_the_same_name_and_bytes_update_one_item(client):

@@ -1,3 +1,5 @@
+from contextlib import contextmanager
+
 import pytest
 from alembic import command
 from alembic.autogenerate import compare_metadata
@@ -5,13 +7,25 @@ from alembic.config import Config
 from alembic.migration import MigrationContext
 from sqlalchemy import create_engine, text
 
+from tests.support import shape, zipped
 from tuwen.database import Database
 from tuwen.demo import demo_settings
+from tuwen.jobs.running import run_job
 from tuwen.schema import Base
 from tuwen.service import Service
 from tuwen.settings import Settings, read_settings
-from tuwen_models.disk import content_hash
+from tuwen_models.disk import content_hash, write_atomically
 from tuwen_models.errors import InputError
+
+
+@contextmanager
+def at_revision(folder, revision):
+    config = Config()
+    config.set_main_option("script_location", "tuwen_migrations:")
+    with create_engine(f"sqlite:///{folder}/tuwen.db").begin() as connection:
+        config.attributes["connection"] = connection
+        command.upgrade(config, revision)
+        yield connection
 
 
 def test_the_migrations_build_the_schema():
@@ -19,13 +33,9 @@ def test_the_migrations_build_the_schema():
         assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
 
 
-@pytest.mark.parametrize("revision", ["0001", "0002", "0003", "0004"])
+@pytest.mark.parametrize("revision", ["0001", "0002", "0003", "0004", "0005"])
 def test_a_database_of_an_earlier_revision_opens_whole(tmp_path, revision):
-    config = Config()
-    config.set_main_option("script_location", "tuwen_migrations:")
-    with create_engine(f"sqlite:///{tmp_path}/tuwen.db").begin() as connection:
-        config.attributes["connection"] = connection
-        command.upgrade(config, revision)
+    with at_revision(tmp_path, revision) as connection:
         connection.execute(text("UPDATE state SET search_model = 'mine', last_change = 7"))
         for row in (
             "models (id, task, recipe, metrics, created_at) "
@@ -41,6 +51,18 @@ def test_a_database_of_an_earlier_revision_opens_whole(tmp_path, revision):
     state = service.database.state()
     assert (state.search_model, state.last_change) == ("mine", 7)
     assert state.question_model == "pretrained-vqa"
+
+
+def test_an_import_that_was_queued_before_an_upgrade_finds_its_upload(tmp_path):
+    with at_revision(tmp_path, "0003") as connection:
+        columns = "kind, lane, request, state, progress, log, curves, created_at"
+        values = """'IMPORT', 'import', '{"table": ""}', 'QUEUED', 0, '[]', '{}', '2027-01-01'"""
+        connection.execute(text(f"INSERT INTO jobs ({columns}) VALUES ({values})"))
+    write_atomically(
+        tmp_path / "jobs/1/upload.zip", zipped({"a.png": shape("circle")})["archive"][1]
+    )
+    run_job(service := Service(Settings(data_dir=tmp_path)), 1)
+    assert service.jobs.get(1).result["photos"]["added"] == 1
 
 
 def test_a_database_from_a_newer_version_is_left_alone():

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support import shape
 
+pytestmark = pytest.mark.contract
+
 METADATA = {
     "a": {"brand": "acme", "price": 10, "tags": ["x", "y"], "size": {"eu": 40}, "sale": True},
     "b": {"brand": "O'Neil; --", "price": "49.90", "code": "007", "day": "2024-03-01"},

@@ -1,6 +1,10 @@
+import pytest
+
 from tests.support import shape, write_table
 from tuwen.catalogue.importing import import_dataset
 from tuwen_training.readers import read_dataset
+
+pytestmark = pytest.mark.contract
 
 
 def test_a_bad_item_is_named_and_the_rest_keep_their_texts(client, service, quiet, tmp_path):

@@ -1,6 +1,8 @@
 import shutil
 import threading
 
+import pytest
+
 from tests.admin import activate, retrain, search
 from tests.support import SHAPES, bearer, shape, zipped
 from tuwen.jobs.records import MAX_IN_LANE
@@ -73,6 +75,7 @@ def test_jobs_are_listed_and_bounded(client):
     assert [r["hyperparameters"]["properties"]["restarts"]["default"] for r in recipes] == [2] * 4
 
 
+@pytest.mark.contract
 def test_a_zip_is_imported_with_a_write_key(client, service, work):
     other = activate(client, "pretrained").json()["id"]
     client.headers.update(bearer(service.keys.create(Scope.WRITE)[1]))

@@ -13,6 +13,7 @@ from tuwen_training import gate
 from tuwen_training.features import FeatureCache
 
 
+@pytest.mark.contract
 def test_a_retrain_learns_private_labels_from_stored_features_and_is_undone(
     client, service, fill, work, coded, monkeypatch
 ):
@@ -95,7 +96,7 @@ def test_a_retrain_gives_way_to_what_the_admin_does_meanwhile(
 
 def test_held_out_photos_never_change_and_are_never_trained_on(client, service, fill, work, coded):
     def held():
-        photos = training_set(service.database, service.files, "retrieval").photos
+        photos = training_set(service.database, "retrieval").photos
         return {photo.hash for photo in photos if photo.split == "test"}
 
     fill(coded)

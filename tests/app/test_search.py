@@ -8,6 +8,8 @@ from PIL import Image
 from tests.support import ADMIN_KEY, bearer, sample
 from tuwen.api.app import create_app
 
+pytestmark = pytest.mark.contract
+
 PHOTOS = {
     "chelsea.png": ("A tabby cat.", "animal", {"price": 10}),
     "horse.png": ("The outline of a horse.", "animal", {"price": 60}),

@@ -4,6 +4,8 @@ from tests.support import shape, wait_until
 from tuwen.jobs.switching import activate
 from tuwen_models.errors import NotFoundError
 
+pytestmark = pytest.mark.contract
+
 
 def add(client, name, caption):
     client.post("/v1/images", files={"image": (name, shape(name, 7))}, data={"caption": caption})

@@ -30,7 +30,7 @@ def copy_installation(own: Settings, other: Settings, reporter: Reporter) -> tup
     with source.read() as session:
         early = set(session.scalars(_HASHES))
     with reporter.bar("Copying photos", len(early)) as advance:
-        lost = set()
+        lost: set[str] = set()
         for key, copied in ahead(lambda k: (k, files.copy_to(copies, k)), early, PHOTOS_AT_ONCE):
             lost.update(() if copied else [key])
             advance(1, "")

@@ -9,7 +9,7 @@ down_revision = "0005"
 
 def upgrade() -> None:
     op.add_column("jobs", sa.Column("upload", sa.String))
-    op.execute("UPDATE jobs SET upload = 'jobs/' || id WHERE kind = 'import'")
+    op.execute("UPDATE jobs SET upload = 'jobs/' || id WHERE kind = 'IMPORT'")
     op.create_table(
         "job_parts",
         sa.Column("job_id", sa.Integer, primary_key=True),
