@@ -58,9 +58,8 @@ def test_an_import_that_was_queued_before_an_upgrade_finds_its_upload(tmp_path):
         columns = "kind, lane, request, state, progress, log, curves, created_at"
         values = """'IMPORT', 'import', '{"table": ""}', 'QUEUED', 0, '[]', '{}', '2027-01-01'"""
         connection.execute(text(f"INSERT INTO jobs ({columns}) VALUES ({values})"))
-    write_atomically(
-        tmp_path / "jobs/1/upload.zip", zipped({"a.png": shape("circle")})["archive"][1]
-    )
+    _, archive = zipped({"a.png": shape("circle")})["archive"]
+    write_atomically(tmp_path / "jobs/1/upload.zip", archive)
     run_job(service := Service(Settings(data_dir=tmp_path)), 1)
     assert service.jobs.get(1).result["photos"]["added"] == 1
 

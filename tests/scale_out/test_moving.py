@@ -9,6 +9,7 @@ from tuwen.api.app import create_app
 from tuwen.catalogue.importing import import_dataset
 from tuwen.jobs.switching import activate
 from tuwen.scopes import Scope
+from tuwen_models.errors import InputError
 from tuwen_training.readers import read_dataset
 
 pytestmark = pytest.mark.servers
@@ -42,6 +43,8 @@ def test_a_catalogue_moves_with_its_models_and_back(
     expected = answers(http)
 
     use("postgres", "s3")
+    with pytest.raises(InputError, match="To move it there"):
+        new_service()
     monkeypatch.setenv("TUWEN_DATA_DIR", str(tmp_path / "another machine"))
     assert "37 photos" in run("restore", service.settings.data_dir).stdout
     assert (

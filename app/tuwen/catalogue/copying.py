@@ -54,9 +54,26 @@ def copy_installation(own: Settings, other: Settings, reporter: Reporter) -> tup
     return len(final) - len(lost), failures
 
 
-def _check_empty(session: Session) -> None:
+def check_moved(database: Database, settings: Settings) -> None:
+    """An empty PostgreSQL would hide the folder's own catalogue, and share its photos' files."""
+    if database.engine.name != "sqlite" and (own := settings.data_dir / "tuwen.db").exists():
+        with database.read() as session:
+            if _is_empty(session):
+                raise InputError(
+                    "not_moved",
+                    f"PostgreSQL is empty, and {own} holds a catalogue. To move it there, run "
+                    f"`tuwen restore {settings.data_dir}`. To start afresh, set another "
+                    "TUWEN_DATA_DIR.",
+                )
+
+
+def _is_empty(session: Session) -> bool:
     used = (session.scalar(select(table.id).limit(1)) for table in (Key, Job, ModelVersion))
-    if session.get_one(State, 1).last_change or any(used):
+    return not (session.get_one(State, 1).last_change or any(used))
+
+
+def _check_empty(session: Session) -> None:
+    if not _is_empty(session):
         raise InputError(
             "not_empty",
             "The catalogue to restore into has items, keys, jobs or models. Give the settings of "
