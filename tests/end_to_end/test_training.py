@@ -26,11 +26,12 @@ TORCHRUN = (
     ("task", "recipe", "data"),
     [("retrieval", "paper", "shapes"), ("retrieval", "adapt", "coded"), ("vqa", "paper", "scenes")],
 )
-def test_two_processes_give_the_weights_of_one(request, tmp_path, task, recipe, data):
+@pytest.mark.parametrize("gpus", ["", pytest.param("0,1", marks=pytest.mark.cuda)])
+def test_two_processes_give_the_weights_of_one(request, tmp_path, task, recipe, data, gpus):
     settings = tmp_path / "run.toml"
     settings.write_text(f'recipe = "{recipe}"\nepochs = 3\nmixed_precision = false\n')
     command = ("train", task, request.getfixturevalue(data), "--config", settings, "--out")
-    options = {"env": os.environ | {"CUDA_VISIBLE_DEVICES": ""}}
+    options = {"env": os.environ | {"CUDA_VISIBLE_DEVICES": gpus}}
     run(*command, tmp_path / "one", **options)
     assert run(*command, tmp_path / "two", program=TORCHRUN, **options).stdout.count("Wrote") == 1
     one, two = (read_bundle(tmp_path / name) for name in ("one", "two"))

@@ -50,6 +50,7 @@ def test_each_schedule_has_its_shape(read):
 def test_an_optimiser_brings_its_own_rate_and_options_override_the_file(read):
     config = read('optimizer = "adam"\nseed = 3\nepochs = 2', epochs=5, seed=None)
     assert (config.rate, config.schedule, config.seed, config.epochs) == (0.001, "constant", 3, 5)
+    assert read('rate = 0.1\nschedule = "restart"', optimizer="adam").rate == 0.001
 
 
 def test_a_bundle_keeps_its_run(tuned_folder):

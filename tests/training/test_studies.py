@@ -97,4 +97,4 @@ def test_every_arm_runs(request, tmp_path, cache, regions, quiet, kind, data, ep
         chosen = arm.candidates[0] if arm.candidates else {}
         outcome = study.run(arm.settings | chosen | {"seed": 0}, scratch)
         assert least <= outcome.test <= 1, arm.name
-        assert len(outcome.by_epoch) == epochs * (arm.name != "CCA")
+        assert len(outcome.by_epoch) == arm.settings.get("epochs", 0)

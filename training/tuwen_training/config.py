@@ -35,6 +35,7 @@ class LoopConfig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     momentum: float = Field(0.9, ge=0, lt=1, description="For `sgd`.")
     weight_decay: Weight = 0.0
     max_gradient_norm: float = Field(gt=0)
+    clip_each_tensor: bool = Field(False, description="To that norm, instead of all together.")
     activation: Activation = "relu"
     mixed_precision: bool = Field(True, description="Products in bf16, where the hardware has it.")
 

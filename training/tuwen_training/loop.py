@@ -51,6 +51,8 @@ def fit(
     network = task.network
     trained = {name: p for name, p in network.named_parameters() if p.requires_grad}
     optimizer = optimizer_for(config, trained)
+    tensors = list(trained.values())
+    clipped = [[each] for each in tensors] if config.clip_each_tensor else [tensors]
     per_epoch = math.ceil(task.examples / config.batch_size)
     fitted = min(max(math.ceil(DEFAULT_BATCHES / per_epoch), config.least_epochs), 300)
     epochs = config.epochs or fitted
@@ -64,6 +66,9 @@ def fit(
         best = groups.pop("best")
         state = {int(number): own for number, own in groups.items()}
         optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+        for parameter, own in optimizer.state.items():  # Fused Adam needs its weight's layout.
+            alike = {name: t for name, t in own.items() if t.shape == parameter.shape}
+            own.update({name: torch.empty_like(parameter).copy_(t) for name, t in alike.items()})
         rates = islice(rates, len(curves.rate), None)
         reporter.note(f"Resuming after epoch {len(curves.epochs)} of {epochs}.")
     elif checkpoint.path.exists():
@@ -87,7 +92,8 @@ def fit(
                 optimizer.zero_grad()
                 terms["loss"].backward()
                 team.average_gradients(trained.values())
-                nn.utils.clip_grad_norm_(trained.values(), config.max_gradient_norm)
+                for together in clipped:
+                    nn.utils.clip_grad_norm_(together, config.max_gradient_norm)
                 optimizer.step()
 
                 values = {name: term.item() for name, term in terms.items()}

@@ -17,6 +17,9 @@ def read_run(
 ) -> tuple[LoopConfig, Path | None]:
     """The configuration, and the file of word vectors if it has one. Options may be None."""
     settings = _read(path) if path else {}
+    if options.get("optimizer") not in (None, settings.get("optimizer", "sgd")):
+        for name in ("rate", "schedule", "period", "decay"):  # They suit the file's optimiser.
+            settings.pop(name, None)
     settings |= {name: value for name, value in options.items() if value is not None}
     if (named := settings.pop("task", task)) != task:
         raise InputError("bad_option", f"{path} is for the task `{named}`, not `{task}`.")
@@ -28,6 +31,8 @@ def read_run(
     misplaced = sorted(settings.keys() & elsewhere)
     if vectors and "word2vec" not in config.model_fields:
         misplaced.append("word_vectors")
+    elif vectors and not vectors.is_file():
+        raise InputError("bad_option", f"{vectors} does not exist. Give it with --word-vectors.")
     if misplaced:
         raise InputError("bad_option", f"To set {', '.join(misplaced)}, you need --recipe paper.")
     try:

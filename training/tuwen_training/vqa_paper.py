@@ -61,6 +61,10 @@ class AttentionConfig(VqaConfig, frozen=True):
     )
     photo_noise: float = Field(1.1, ge=0, le=100, description="As a multiple of that spread.")
     groups_per_photo: int = Field(3, gt=0, le=100, description="Batches that share its questions.")
+    word_rate_share: float = Field(1, gt=0, le=1000, description="Their rate, over the others'.")
+
+    def rate_share(self, parameter: str) -> float:
+        return self.word_rate_share if parameter.endswith("words.weight") else 1.0
 
 
 class AttentionTask(QuestionTask):

@@ -97,7 +97,13 @@ class CifarRestart(_Classification):
             "static restart, twice": {"schedule": "restart"},
             "cosine restart, twice": {"schedule": "cosine"},
         }
-        arms = [Arm(n, base | own, trying("rate", 0.03, 0.1)) for n, own in schedules.items()]
+        # A rate that never falls has to start lower.
+        arms = [
+            Arm(
+                name, base | own, trying("rate", *(0.03, 0.1) if name == "momentum" else (0.1, 0.3))
+            )
+            for name, own in schedules.items()
+        ]
         return [
             Comparison("Against a constant rate", "Accuracy", arms),
             Comparison("Against the decay-only control", "Accuracy", arms[2:]),

@@ -14,8 +14,14 @@ from tuwen_training.studies.plan import Arm, Comparison, Inputs, Outcome, Settin
 from tuwen_training.vqa_evaluation import predict, score_answers, single_answers
 from tuwen_training.vqa_paper import AttentionConfig, AttentionRun, AttentionTask
 
-EPOCHS = {"reduced": 10, "full": 50}
-RESTARTS = {"reduced": 2, "full": 3}  # The paper's 50 epochs of VQA v1 have three.
+# A short run needs less noise. Weight decay would hit the adaptive optimisers far harder than SGD.
+REDUCED = {"epochs": 10, "weight_decay": 0.0, "channel_dropout": 0.3, "photo_noise": 0.5}
+# The paper's, and for what it omits those of Yang et al. Its 50 epochs of VQA v1 have 3 restarts.
+FULL = {
+    **{"epochs": 50, "restarts": 3, "weight_decay": 0.0005, "dropout": 0.5},
+    **{"max_gradient_norm": 0.1, "clip_each_tensor": True},
+    **dict.fromkeys(("word_dropout", "channel_dropout", "cell_dropout", "photo_noise"), 0.0),
+}
 
 
 class Optimizers:
@@ -36,10 +42,16 @@ class Optimizers:
         self.data_hash = content_hash(json.dumps(described))
 
     def comparisons(self) -> list[Comparison]:
-        preset, rate = self._inputs.preset, AttentionConfig().rate
-        base = {"epochs": self._inputs.epochs or EPOCHS[preset], "restarts": RESTARTS[preset]}
-        schedules = {"static restart": "restart", "momentum": "constant", "decay only": "decay"}
-        arms = [Arm(n, base | {"schedule": s}, rates_around(rate)) for n, s in schedules.items()]
+        full = self._inputs.preset == "full"
+        base: Settings = dict(FULL if full else REDUCED)
+        base["epochs"] = self._inputs.epochs or base["epochs"]
+        sgd, peak = (base | {"word_rate_share": 800.0}, 0.1) if full else (base, 0.35)
+        arms = [
+            Arm("static restart", sgd | {"schedule": "restart"}, rates_around(peak)),
+            # A rate that never falls has to start lower.
+            Arm("momentum", sgd | {"schedule": "constant"}, rates_around(peak / 3)),
+            Arm("decay only", sgd | {"schedule": "decay"}, rates_around(peak)),
+        ]
         arms += [
             Arm(name, base | {"optimizer": name}, rates_around(usual))
             for name, usual in USUAL_RATES.items()

@@ -145,11 +145,13 @@ class Baselines(_Retrieval):
 
     def comparisons(self) -> list[Comparison]:
         adam = {"optimizer": "adam"}
+        # Correlations need large batches, and more epochs then give as many of them.
+        deep_cca = {"method": "dcca", "batch_size": 400, "epochs": 4 * self._epochs}
         arms = [
             self._arm("paper recipe", {}, rates_around(0.1)),
             self._arm("paper, published settings", PUBLISHED, rates_around(0.0001)),
             Arm("CCA", {"method": "cca"}, trying("ridge", 1.0, 10.0, 100.0)),
-            self._arm("DCCA", adam | {"method": "dcca", "batch_size": 400}, rates_around(0.0003)),
+            self._arm("DCCA", adam | deep_cca, rates_around(0.0003)),
             self._arm("ACMR", adam | {"method": "acmr"}, rates_around(0.0003)),
             self._arm("adapt", {"method": "adapt"}, rates_around(0.1)),
         ]
@@ -159,7 +161,7 @@ class Baselines(_Retrieval):
 class Ablation(_Retrieval):
     """Each arm changes one setting, and none is tuned."""
 
-    reduced_epochs = 40
+    reduced_epochs = 30
 
     def comparisons(self) -> list[Comparison]:
         def varied(title: str, first: str, base: Settings, arms: dict[str, Settings]) -> Comparison:
@@ -175,6 +177,7 @@ class Ablation(_Retrieval):
         )
         return [
             varied("Loss terms", "all three", {}, without),
+            varied("Loss terms, with the published settings", "all three", PUBLISHED, without),
             varied("Batch size", "100", {}, sizes),
             varied("Rate, with the published settings (Adam)", "0.0001", PUBLISHED, adam),
             varied("Rate, under restart SGD", "0.1", {}, sgd),
