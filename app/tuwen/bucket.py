@@ -3,13 +3,13 @@
 import io
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import IO, BinaryIO
+from typing import BinaryIO
 
 import boto3
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
 from tuwen.storage import Storage
 from tuwen_models.disk import write_atomically
@@ -18,6 +18,7 @@ from tuwen_models.errors import UnavailableError
 _CONFIG = Config(
     connect_timeout=5, read_timeout=30, max_pool_connections=64, retries={"mode": "standard"}
 )
+_LASTING = (400, 401, 403, 404)  # Waiting does not help.
 
 log = logging.getLogger(__name__)
 
@@ -39,14 +40,9 @@ class Bucket(Storage):
             return False
         return True
 
-    def open(self, key: str) -> IO[bytes]:
-        with _translated():
-            body: IO[bytes] = self._client.get_object(**self._place(key))["Body"]
-        return body
-
     def read(self, key: str) -> bytes:
-        with _translated():
-            return super().read(key)
+        with _translated(), closing(self._client.get_object(**self._place(key))["Body"]) as body:
+            return bytes(body.read())
 
     def write(self, key: str, data: bytes | BinaryIO) -> None:
         file = io.BytesIO(data) if isinstance(data, bytes) else data
@@ -86,8 +82,11 @@ def _translated() -> Iterator[None]:
         if code in ("404", "NoSuchKey"):
             raise FileNotFoundError("The bucket has no such file.") from None
         log.error("The bucket failed: %s", error)  # Clients are not told its address.
+        refused = answer.get("ResponseMetadata", {}).get("HTTPStatusCode") in _LASTING
         raise UnavailableError(
-            "storage_unavailable",
+            "storage_refused"
+            if refused or isinstance(error, NoCredentialsError)
+            else "storage_unavailable",
             f"The bucket cannot be used ({code}). If that lasts, check TUWEN_STORAGE_URL and the "
             "AWS_* variables.",
         ) from error

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
+from pathlib import Path
 from typing import TypeVar
 
 from alembic import command
@@ -14,7 +15,7 @@ from sqlalchemy.exc import DatabaseError
 from sqlalchemy.orm import Session
 
 from tuwen.engines import WAIT_SECONDS, busy, open_engines
-from tuwen.schema import State
+from tuwen.schema import Job, Key, ModelVersion, State
 from tuwen.settings import Settings
 from tuwen_models.errors import InputError
 
@@ -22,7 +23,7 @@ T = TypeVar("T")
 
 
 class Database:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, restoring: bool = False) -> None:
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.engines = open_engines(settings)
         self.engine, self.lock = self.engines.reader, self.engines.lock
@@ -37,6 +38,8 @@ class Database:
             raise InputError(
                 "bad_database", f"A newer Tuwen wrote {url} ({error}). Upgrade Tuwen."
             ) from error
+        if self.engine.name != "sqlite" and not restoring:
+            self._check_moved(settings.data_dir)
 
     def read(self) -> Session:
         """A session that sees one snapshot."""
@@ -64,6 +67,16 @@ class Database:
         with self.engine.connect() as connection:
             return connection.scalar(query, values)
 
+    def _check_moved(self, folder: Path) -> None:
+        """An empty PostgreSQL would hide the folder's own catalogue, and share its photos."""
+        with self.read() as session:
+            if (folder / "tuwen.db").exists() and is_empty(session):
+                raise InputError(
+                    "not_moved",
+                    f"PostgreSQL is empty, and {folder} holds a catalogue. To move it there, run "
+                    f"`tuwen restore {folder}`. To start afresh, set another TUWEN_DATA_DIR.",
+                )
+
     def _migrate(self) -> None:
         config = Config()
         location = str(files("tuwen_migrations"))
@@ -71,6 +84,11 @@ class Database:
         with self.engines.writer.begin() as connection:
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
+
+
+def is_empty(session: Session) -> bool:
+    used = (session.scalar(select(table.id).limit(1)) for table in (Key, Job, ModelVersion))
+    return not (session.get_one(State, 1).last_change or any(used))
 
 
 def in_chunks(values: Sequence[T], size: int = 500) -> Iterator[Sequence[T]]:

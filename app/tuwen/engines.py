@@ -33,6 +33,9 @@ from tuwen_models.errors import InputError, StorageError, UnavailableError
 WAIT_SECONDS = 60  # for a turn to write
 # So that each side notices within half a minute that the other's machine has gone.
 _KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
+_PATIENCE = {"tcp_user_timeout": 30_000}
+# A filter's subquery is scanned again for every item unless its ids fit the memory for hashes.
+_SESSION = {"lock_timeout": 1000 * WAIT_SECONDS, "jit": "off", "hash_mem_multiplier": 256}
 
 Check = Callable[[], object]  # raises if a lock has been lost
 
@@ -107,14 +110,17 @@ class Sqlite(Engines):
 
 class Postgres(Engines):
     def __init__(self, url: URL) -> None:
-        self.queue_url = url.set(drivername="postgresql+psycopg")
-        options = [f"-c tcp_{name}={value}" for name, value in _KEEPALIVES.items()]
-        options += [
-            f"-c lock_timeout={WAIT_SECONDS}s",
-            "-c jit=off",
-            str(url.query.get("options", "")),
+        server = (
+            {f"tcp_{name}": value for name, value in _KEEPALIVES.items()} | _PATIENCE | _SESSION
+        )
+        options = [
+            *(f"-c {name}={value}" for name, value in server.items()),
+            url.query.get("options"),
         ]
-        given = {"options": " ".join(options), "connect_timeout": 10, **_KEEPALIVES}
+        client = {"connect_timeout": 10, **_KEEPALIVES, **_PATIENCE, **url.query}
+        client["options"] = " ".join(map(str, filter(None, options)))
+        query = {name: str(value) for name, value in client.items()}
+        self.queue_url = url.set(drivername="postgresql+psycopg", query=query)
         # A writer waits for its turn first, and must then see what was committed meanwhile.
         self.writer = _timed_engine(
             self.queue_url,
@@ -123,7 +129,6 @@ class Postgres(Engines):
             max_overflow=-1,
             pool_pre_ping=True,
             hide_parameters=True,
-            connect_args=given,
         )
         event.listen(self.writer, "handle_error", self._translate)
         self.reader = self.writer.execution_options(isolation_level="REPEATABLE READ")

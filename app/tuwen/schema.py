@@ -4,7 +4,17 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, BigInteger, Double, Enum, ForeignKey, Index, String, UniqueConstraint
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Double,
+    Enum,
+    ForeignKey,
+    Index,
+    Integer,
+    String,
+    UniqueConstraint,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from tuwen_training.datasets import Split
@@ -91,7 +101,7 @@ class MetadataField(Base):
         Index("ix_fields_number", "name", "number"),
     )
 
-    id: Mapped[int] = mapped_column(primary_key=True)
+    id: Mapped[int] = mapped_column(BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
     item_id: Mapped[int] = mapped_column(ForeignKey("items.id"), index=True)
     name: Mapped[str]
     text: Mapped[str]
@@ -174,6 +184,7 @@ class SharedIndex(Base):
     __tablename__ = "shared_indexes"
 
     name: Mapped[str] = mapped_column(primary_key=True)
+    prefix: Mapped[str]  # of the collections' names
     model_id: Mapped[str]
     followed: Mapped[int] = mapped_column(BigInteger)  # the last change that they hold
 

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from tuwen.answers import Answers
-from tuwen.catalogue.copying import check_moved
+from tuwen.catalogue.copying import check_photos_moved
 from tuwen.catalogue.discards import Discards
 from tuwen.catalogue.features import FeatureStore
 from tuwen.catalogue.files import PhotoFiles
@@ -37,11 +37,12 @@ class Service:
             )
         self.settings = settings
         self.database = Database(settings)
-        check_moved(self.database, settings)
         self.storage = open_storage(settings)
         self.keys = Keys(self.database, settings)
         self.signer = Signer(self.database.state().url_secret, settings.url_lifetime_seconds)
         self.files = PhotoFiles(self.storage)
+        if settings.storage_url:
+            check_photos_moved(self.database, self.files, settings)
         self.versions = Versions(self.database, self.storage, settings.models_dir)
         self.answers = Answers(self.database, self.files, self.versions)
         self._features = FeatureStore(self.database, settings.feature_cache)

@@ -4,7 +4,7 @@ import shutil
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, BinaryIO
+from typing import BinaryIO
 
 from tuwen.settings import Settings
 from tuwen_models.disk import write_atomically
@@ -17,7 +17,7 @@ class Storage(ABC):
     def exists(self, key: str) -> bool: ...
 
     @abstractmethod
-    def open(self, key: str) -> IO[bytes]: ...
+    def read(self, key: str) -> bytes: ...
 
     @abstractmethod
     def write(self, key: str, data: bytes | BinaryIO) -> None: ...
@@ -42,10 +42,6 @@ class Storage(ABC):
         for key in self.listed(folder):
             self.remove(key)
 
-    def read(self, key: str) -> bytes:
-        with self.open(key) as file:
-            return file.read()
-
     def copy_to(self, other: "Storage", key: str) -> None:
         """If this one has it and the other does not."""
         if not other.exists(key):
@@ -60,8 +56,8 @@ class Folder(Storage):
     def exists(self, key: str) -> bool:
         return (self._root / key).exists()
 
-    def open(self, key: str) -> IO[bytes]:
-        return (self._root / key).open("rb")
+    def read(self, key: str) -> bytes:
+        return (self._root / key).read_bytes()
 
     def write(self, key: str, data: bytes | BinaryIO) -> None:
         write_atomically(self._root / key, data)

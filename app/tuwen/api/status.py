@@ -9,6 +9,7 @@ from tuwen.api.guard import TheService, guarded_router
 from tuwen.api.views import Items, UtcTime
 from tuwen.catalogue.reading import count_items, count_labels
 from tuwen.scopes import Scope
+from tuwen_models.errors import UnavailableError
 from tuwen_training.gate import Verdict
 
 health = APIRouter(tags=["status"])
@@ -57,7 +58,9 @@ async def check_health() -> Health:
 
 @health.get("/readyz")
 async def check_readiness(service: TheService) -> Readiness:
-    """503, with the reason, until search can answer."""
+    """503, with the reason, while search cannot answer."""
+    if service.live.cut_off:
+        raise UnavailableError("database_unavailable", "The database cannot be reached.")
     return Readiness(status="ok", model=service.live.current().space.id)
 
 

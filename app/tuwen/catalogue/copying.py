@@ -4,10 +4,10 @@ from sqlalchemy import Table, delete, func, insert, select
 from sqlalchemy.orm import Session
 
 from tuwen.catalogue.files import PhotoFiles
-from tuwen.database import Database, in_chunks
-from tuwen.schema import Base, Change, Item, Job, Key, Kind, ModelVersion, SharedIndex, State
+from tuwen.database import Database, in_chunks, is_empty
+from tuwen.schema import Base, Change, Item, Kind, ModelVersion, SharedIndex, State
 from tuwen.settings import Settings
-from tuwen.storage import open_storage
+from tuwen.storage import Folder, open_storage
 from tuwen_models.errors import InputError
 from tuwen_models.scheduling import ahead
 from tuwen_training.progress import Reporter
@@ -20,15 +20,22 @@ _HASHES = select(Item.content_hash).filter_by(kind=Kind.IMAGE)
 def copy_installation(own: Settings, other: Settings, reporter: Reporter) -> tuple[int, list[str]]:
     """As of one moment. Returns the number of photos' files, and the photos that lack theirs.
 
-    Writes go on meanwhile, except while the models and the newest photos are copied.
+    Writes go on meanwhile, except while the newest files are copied.
     """
-    source, target = Database(own), Database(other)
+    source, target = Database(own), Database(other, restoring=True)
     storages = open_storage(own), open_storage(other)
     files, copies = map(PhotoFiles, storages)
+
+    def copy_models(session: Session) -> None:
+        for model_id in session.scalars(select(ModelVersion.id)).all():
+            for key in storages[0].listed(f"models/{model_id}"):
+                storages[0].copy_to(storages[1], key)
+
     with target.read() as session:
         _check_empty(session)
     with source.read() as session:
         early = set(session.scalars(_HASHES))
+        copy_models(session)
     with reporter.bar("Copying photos", len(early)) as advance:
         lost: set[str] = set()
         for key, copied in ahead(lambda k: (k, files.copy_to(copies, k)), early, PHOTOS_AT_ONCE):
@@ -38,9 +45,7 @@ def copy_installation(own: Settings, other: Settings, reporter: Reporter) -> tup
         with source.write():
             final = set(snapshot.scalars(_HASHES))
             lost = {k for k in final - (early - lost) if not files.copy_to(copies, k)}
-            for model_id in snapshot.scalars(select(ModelVersion.id)):
-                for key in storages[0].listed(f"models/{model_id}"):
-                    storages[0].copy_to(storages[1], key)
+            copy_models(snapshot)
         for key in early - final:
             copies.remove(key)
         _copy_tables(snapshot, target, reporter)
@@ -54,26 +59,19 @@ def copy_installation(own: Settings, other: Settings, reporter: Reporter) -> tup
     return len(final) - len(lost), failures
 
 
-def check_moved(database: Database, settings: Settings) -> None:
-    """An empty PostgreSQL would hide the folder's own catalogue, and share its photos' files."""
-    if database.engine.name != "sqlite" and (own := settings.data_dir / "tuwen.db").exists():
-        with database.read() as session:
-            if _is_empty(session):
-                raise InputError(
-                    "not_moved",
-                    f"PostgreSQL is empty, and {own} holds a catalogue. To move it there, run "
-                    f"`tuwen restore {settings.data_dir}`. To start afresh, set another "
-                    "TUWEN_DATA_DIR.",
-                )
-
-
-def _is_empty(session: Session) -> bool:
-    used = (session.scalar(select(table.id).limit(1)) for table in (Key, Job, ModelVersion))
-    return not (session.get_one(State, 1).last_change or any(used))
+def check_photos_moved(database: Database, files: PhotoFiles, settings: Settings) -> None:
+    """A bucket that was merely named would leave every photo without its file."""
+    key = database.scalar(_HASHES.limit(1))
+    if key and PhotoFiles(Folder(settings.data_dir)).has(key) and not files.has_original(key):
+        raise InputError(
+            "not_moved",
+            f"The photos are in {settings.data_dir}, and not in the bucket. Unset "
+            "TUWEN_STORAGE_URL, run `tuwen backup`, and restore that into a new database.",
+        )
 
 
 def _check_empty(session: Session) -> None:
-    if not _is_empty(session):
+    if not is_empty(session):
         raise InputError(
             "not_empty",
             "The catalogue to restore into has items, keys, jobs or models. Give the settings of "

@@ -40,6 +40,7 @@ class Discards:
         """A running retrain reads the caches, so their turn comes after it."""
         try:
             for chunk in in_chunks(keys):
+                self._files.has_original(chunk[0])  # If storage hangs, no writer waits for it.
                 # Under the write lock, where no new item can take up a file that is about to go.
                 with self._database.write() as session:
                     unused = unused_hashes(session, list(chunk))

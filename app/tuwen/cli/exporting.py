@@ -36,7 +36,7 @@ def backup(folder: NewFolder) -> None:
     from tuwen_training.progress import Reporter
 
     count, failures = back_up(_existing(read_settings()), folder, Reporter())
-    print(f"Copied the database and {count} photos. To restore, set TUWEN_DATA_DIR to {folder}.")
+    print(f"Copied the database and {count} photos to {folder}, for `tuwen restore`.")
     _report(failures)
 
 

@@ -104,7 +104,7 @@ class Jobs:
     def start(self, job_id: int) -> Job:
         with self.changing(job_id) as (_, job):
             if job.state == JobState.RUNNING:
-                job.log = [*job.log, "The job was interrupted, and goes on."]
+                job.log = [*job.log[-999:], "The job was interrupted, and goes on."]
             job.state, job.started_at = JobState.RUNNING, job.started_at or now()
             return job
 

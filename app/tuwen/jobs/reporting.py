@@ -85,6 +85,12 @@ class JobReporter(Reporter):
         yield advance
         self._reached = start + span
 
+    def save(self) -> bool:
+        with suppress(TuwenError):  # The job was cancelled, or the database is busy or full.
+            self._jobs.report(self._id, self._fields())
+            return True
+        return False
+
     @contextmanager
     def saving(self) -> Iterator[None]:
         """Keep the job's record current, from a thread, so that work never waits for it."""
@@ -94,11 +100,8 @@ class JobReporter(Reporter):
             saved, last = None, False
             while not last:
                 last = left.wait(SAVE_SECONDS)
-                if (fields := self._fields()) != saved:
-                    # The job was cancelled, or the database is busy or full.
-                    with suppress(TuwenError):
-                        self._jobs.report(self._id, fields)
-                        saved = fields
+                if (fields := self._fields()) != saved and self.save():
+                    saved = fields
 
         thread = threading.Thread(target=save_changes, daemon=True)
         thread.start()

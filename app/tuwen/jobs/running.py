@@ -35,7 +35,9 @@ def run_job(service: Service, job_id: int) -> None:
                 job.result = conclude(session).model_dump(mode="json")
                 job.state, job.progress = JobState.SUCCEEDED, 1
         except TuwenError as error:
-            if error.code in OUTAGES:
+            if error.code in (*OUTAGES, "busy"):
+                reporter.note(f"The job waits. {error}")
+                reporter.save()
                 raise
             jobs.fail(job_id, error.code, str(error))
         except Exception as error:

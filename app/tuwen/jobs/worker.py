@@ -24,7 +24,7 @@ from tuwen.logs import start_logging
 from tuwen.schema import Job, JobKind, JobState
 from tuwen.settings import Settings, read_settings
 from tuwen.storage import open_storage
-from tuwen_models.errors import ConflictError, TuwenError
+from tuwen_models.errors import ConflictError, TuwenError, UnavailableError
 
 NICENESS = 10
 POLL_SECONDS = 0.25
@@ -54,7 +54,7 @@ class Worker:
     def run(self) -> NoReturn:
         os.nice(NICENESS)
         with self._database.lock(self._id) as check_lock:
-            self._jobs.clear_abandoned()
+            self._tidy()
             with self._database.lock("queue"):
                 self._launch()
             log.info("Worker %d is waiting for jobs.", os.getpid())
@@ -67,6 +67,10 @@ class Worker:
                     queued = self._enqueue(jobs, queued)
                     self._help(jobs)
                     time.sleep(POLL_SECONDS)
+
+    def _tidy(self) -> None:
+        with suppress(UnavailableError):
+            self._jobs.clear_abandoned()
 
     def _launch(self) -> None:
         url = self._database.engines.queue_url
@@ -107,7 +111,7 @@ class Worker:
         def help_with(job_id: int) -> None:
             with _or_exit():
                 self._attempt(job_id, "help")
-                self._jobs.clear_abandoned()
+                self._tidy()
 
         for job in jobs:
             importing = (job.kind, job.state) == (JobKind.IMPORT, JobState.RUNNING)
@@ -135,7 +139,8 @@ class Worker:
                     f"The job's process died {ATTEMPTS} times, last with {cause}. The status -9 "
                     "often means too little memory. The worker's log may say more.",
                 )
-        self._jobs.clear(job_id)
+        with suppress(UnavailableError):  # `clear_abandoned` takes up what is left.
+            self._jobs.clear(job_id)
 
     def _attempt(self, job_id: int, role: str = "run") -> int:
         with spawn(self._settings, "tuwen.jobs.running", role, str(job_id)) as process:

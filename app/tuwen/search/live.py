@@ -34,6 +34,7 @@ class LiveIndex:
         self.generation: Generation | None = None
         self.ready = threading.Event()
         self.problem: str | None = None  # why the last refresh failed
+        self.cut_off = False  # from the database
         self._busy_until = 0.0
         self._stopping = threading.Event()
         # Daemons, because a download cannot be interrupted and must not hold up Ctrl-C.
@@ -117,10 +118,11 @@ class LiveIndex:
             delay = RETRY_SECONDS
             try:
                 self.refresh()
-                delay, self.problem = POLL_SECONDS, None
+                delay, self.problem, self.cut_off = POLL_SECONDS, None, False
             except TuwenError as error:
                 # Anyone can read this on /readyz, and a bundle's error names a path.
                 public = isinstance(error, UnavailableError)
+                self.cut_off = error.code == "database_unavailable"
                 delay = OUTAGE_SECONDS if error.code in OUTAGES else delay
                 self.problem = str(error) if public else "The model did not load. See the log."
                 log.error("%s Trying again in %d s.", error, delay)

@@ -1,6 +1,9 @@
 """A generation in Milvus, which all processes share. None of them holds its vectors or ids."""
 
+import uuid
+
 from sqlalchemy import delete, func, select, update
+from sqlalchemy.orm import Session
 
 from tuwen.catalogue.features import FeatureStore
 from tuwen.catalogue.files import PhotoFiles
@@ -12,6 +15,8 @@ from tuwen.versions import BUILT_IN
 from tuwen_models.encoders import fingerprint
 from tuwen_models.errors import UnavailableError
 from tuwen_models.spaces import SharedSpace
+
+MOST_BEHIND = 50_000  # changes that a search waits for
 
 
 class SharedGeneration(Generation):
@@ -31,27 +36,37 @@ class SharedGeneration(Generation):
         milvus: Milvus,
     ) -> None:
         super().__init__(space, database, files, features)
-        # Two copies of a catalogue share a secret, but not a database.
-        url, secret = database.engine.url, database.state().url_secret
-        self._name = f"tuwen_{fingerprint(f'{secret} {url.database} {self.made_by}')}"
+        self._milvus, self._name = milvus, fingerprint(self.made_by)
         self._position = select(SharedIndex.followed).filter_by(name=self._name)
-        self.indexes = _indexes(milvus, self._name, space.width)
         self.repair()
 
     def repair(self) -> None:
-        with self._lock, self._database.lock("milvus"):
-            known = self._database.scalar(self._position) is not None
-            if not (known and all(index.exists() for index in self.indexes.values())):
+        with self._database.lock(self._name):
+            with self._database.read() as session:
+                own = session.get(SharedIndex, self._name)
+            # At random, because copies of a catalogue may share a Milvus.
+            prefix = own.prefix if own else f"tuwen_{uuid.uuid4().hex}"
+            indexes = _indexes(self._milvus, prefix, self.space.width)
+            if lost := [index for index in indexes.values() if not index.exists()]:
                 with self._database.write() as session:
-                    session.execute(delete(SharedIndex).filter_by(name=self._name))
-                for index in self.indexes.values():
-                    index.drop()
+                    session.merge(
+                        SharedIndex(
+                            name=self._name, prefix=prefix, model_id=self.space.id, followed=0
+                        )
+                    )
+            for index in indexes.values():
+                if index in lost:
                     index.create()
-                with self._database.write() as session:
-                    session.add(SharedIndex(name=self._name, model_id=self.space.id, followed=0))
-            for index in self.indexes.values():
                 index.load()
-            self._followed = self._database.scalar(self._position) or 0
+            self.indexes, self._followed = indexes, self._database.scalar(self._position) or 0
+
+    def catch_up_with(self, session: Session) -> None:
+        """Another process may have started them over."""
+        position = session.scalar(self._position) or 0
+        if session.get_one(State, 1).last_change - position > MOST_BEHIND:
+            raise _filling()
+        self._followed = min(self._followed, position)
+        super().catch_up_with(session)
 
     def check_counts(self) -> None:
         """By numbers alone, and only if no write has come since it caught up."""
@@ -66,30 +81,34 @@ class SharedGeneration(Generation):
         with self._database.lock(self._name) as check_lock:
             position = self._database.scalar(self._position)
             if position is None:
-                raise UnavailableError("index_unavailable", "The index is being built anew.")
+                raise _filling()
             if position != self._followed:  # Another process has been at it.
                 self._followed = position
                 return 0
-            applied, position = self._apply_changes()
-            with self._database.write() as session:
+            applied, reached = self._apply_changes()
+            with self._database.engines.writer.begin() as connection:  # Not in the writers' line.
                 check_lock()
-                own = update(SharedIndex).filter_by(name=self._name, followed=self._followed)
-                session.execute(own.values(followed=position))
-            self._followed = position
+                own = update(SharedIndex).filter_by(name=self._name, followed=position)
+                connection.execute(own.values(followed=reached))
+            self._followed = reached
             return applied
+
+
+def _filling() -> UnavailableError:
+    return UnavailableError("index_unavailable", "The index in Milvus is being filled. Try again.")
 
 
 def drop_unused(database: Database, milvus: Milvus) -> None:
     """The collections of models that are no longer kept."""
     kept = SharedIndex.model_id.in_(select(ModelVersion.id)) | SharedIndex.model_id.in_(BUILT_IN)
     with database.read() as session:
-        names = session.scalars(select(SharedIndex.name).where(~kept)).all()
-    for name in names:
-        for index in _indexes(milvus, name, 0).values():
+        prefixes = session.scalars(select(SharedIndex.prefix).where(~kept)).all()
+    for prefix in prefixes:
+        for index in _indexes(milvus, prefix, 0).values():
             index.drop()
         with database.write() as session:
-            session.execute(delete(SharedIndex).filter_by(name=name))
+            session.execute(delete(SharedIndex).filter_by(prefix=prefix))
 
 
-def _indexes(milvus: Milvus, name: str, width: int) -> dict[Kind, MilvusIndex]:
-    return {kind: MilvusIndex(milvus, f"{name}_{kind}s", width) for kind in KINDS}
+def _indexes(milvus: Milvus, prefix: str, width: int) -> dict[Kind, MilvusIndex]:
+    return {kind: MilvusIndex(milvus, f"{prefix}_{kind}s", width) for kind in KINDS}

@@ -19,6 +19,7 @@ def upgrade() -> None:
     op.create_table(
         "shared_indexes",
         sa.Column("name", sa.String, primary_key=True),
+        sa.Column("prefix", sa.String, nullable=False),
         sa.Column("model_id", sa.String, nullable=False),
         sa.Column("followed", sa.BigInteger, nullable=False),
     )

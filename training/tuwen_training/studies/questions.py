@@ -18,8 +18,12 @@ from tuwen_training.vqa_paper import AttentionConfig, AttentionRun, AttentionTas
 REDUCED = {"epochs": 10, "weight_decay": 0.0, "channel_dropout": 0.3, "photo_noise": 0.5}
 # The paper's, and for what it omits those of Yang et al. Its 50 epochs of VQA v1 have 3 restarts.
 FULL = {
-    **{"epochs": 50, "restarts": 3, "weight_decay": 0.0005, "dropout": 0.5},
-    **{"max_gradient_norm": 0.1, "clip_each_tensor": True},
+    "epochs": 50,
+    "restarts": 3,
+    "weight_decay": 0.0005,
+    "dropout": 0.5,
+    "max_gradient_norm": 0.1,
+    "clip_each_tensor": True,
     **dict.fromkeys(("word_dropout", "channel_dropout", "cell_dropout", "photo_noise"), 0.0),
 }
 
