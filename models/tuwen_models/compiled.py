@@ -38,21 +38,24 @@ def convert(network: nn.Module, calibration: Sequence[Tensor], limit: int, path:
         Batched[Tensor, Tensor](lambda one: network(one[0][None]), size=1)(calibration, bulk=True)
 
     quantise(network, calibrate, limit)
-    example = calibration[0][None]
     # With a fixed shape the compiler fuses more, so a batch is spread over streams instead.
-    _save(network, (example,), path, input=list(example.shape))
+    _save(network, (calibration[0][None],), path, fixed=True)
 
 
 def convert_weights(network: nn.Module, example: Sequence[Tensor], path: Path) -> None:
     """As `convert`, for few tokens at a time, where reading the weights is most of the work."""
     quantise_weights(network)
-    _save(network, tuple(map(_plain, example)), path)
+    _save(network, tuple(map(_plain, example)), path, fixed=False)
 
 
-def _save(network: nn.Module, example: tuple[Tensor, ...], path: Path, **shapes: Any) -> None:
+def _save(network: nn.Module, example: tuple[Tensor, ...], path: Path, fixed: bool) -> None:
+    sizes = torch.export.ShapesCollection()
+    for each in () if fixed else example:
+        sizes[each] = [torch.export.Dim.AUTO] * each.dim()
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        traced = torch.jit.trace(network.eval(), example, check_trace=False)
-        model = _openvino().convert_model(traced, example_input=example, **shapes)
+        program = torch.export.export(network.eval(), example, dynamic_shapes=sizes)
+        shapes = {"input": [list(each.shape) for each in example]} if fixed else {}
+        model = _openvino().convert_model(program, **shapes)
     _openvino().save_model(model, path, compress_to_fp16=False)
 
 
