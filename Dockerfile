@@ -1,11 +1,13 @@
 # docker build -t tuwen .                       for a CPU
 # docker build -t tuwen:cuda --target cuda .    for an NVIDIA GPU; the wheels bring CUDA
 
-FROM python:3.11-slim AS build
+FROM python:3.14 AS build
 RUN python -m venv /opt/tuwen
 ENV PATH=/opt/tuwen/bin:$PATH PIP_NO_CACHE_DIR=1
 WORKDIR /src
 COPY constraints.txt pyproject.toml ./
+COPY scripts scripts
+RUN scripts/install-gensim python
 RUN python -c "import tomllib; p = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
 print(*p['dependencies'], *p['optional-dependencies']['milvus'], sep='\n')" > requirements.txt
 
@@ -22,7 +24,7 @@ RUN sed -i '/^faiss-/d' requirements.txt \
 COPY . .
 RUN pip install --no-deps .
 
-FROM python:3.11-slim AS runtime
+FROM python:3.14-slim AS runtime
 RUN useradd --create-home --uid 1000 tuwen && install -d -o tuwen -m 700 /data /cache
 USER 1000
 WORKDIR /home/tuwen

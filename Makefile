@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
@@ -32,9 +32,11 @@ lint: $(INSTALLED)
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Tuwen needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'
-	$(PYTHON) -m venv $(VENV)
+$(INSTALLED): pyproject.toml constraints.txt .python-version
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14))' \
+	    || { echo "Tuwen needs Python 3.14. Install it, or name it: make PYTHON=/path/to/python"; exit 1; }
+	@test "$$($(BIN)/python -V 2>&1)" = "$$($(PYTHON) -V)" || $(PYTHON) -m venv --clear $(VENV)
+	scripts/install-gensim $(BIN)/python
 	$(BIN)/pip install -c constraints.txt -e ".[dev]"
 	touch $@
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
-from typing import TypeVar
 
 from alembic import command
 from alembic.config import Config
@@ -18,8 +17,6 @@ from tuwen.engines import WAIT_SECONDS, busy, open_engines
 from tuwen.schema import Job, Key, ModelVersion, State
 from tuwen.settings import Settings
 from tuwen_models.errors import InputError
-
-T = TypeVar("T")
 
 
 class Database:
@@ -62,7 +59,7 @@ class Database:
         with self.read() as session:
             return session.get_one(State, 1)
 
-    def scalar(self, query: Select[T], **values: object) -> T | None:
+    def scalar[T](self, query: Select[T], **values: object) -> T | None:
         """In half the time of a session, for what every request looks up."""
         with self.engine.connect() as connection:
             return connection.scalar(query, values)
@@ -91,6 +88,6 @@ def is_empty(session: Session) -> bool:
     return not (session.get_one(State, 1).last_change or any(used))
 
 
-def in_chunks(values: Sequence[T], size: int = 500) -> Iterator[Sequence[T]]:
+def in_chunks[T](values: Sequence[T], size: int = 500) -> Iterator[Sequence[T]]:
     """Slices that stay under a statement's limit on parameters."""
     return (values[start : start + size] for start in range(0, len(values), size))

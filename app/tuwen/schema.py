@@ -48,7 +48,7 @@ def now() -> datetime:
 
 
 class Base(DeclarativeBase):
-    type_annotation_map: ClassVar = {
+    type_annotation_map: ClassVar[dict[Any, Any]] = {
         dict[str, Any]: JSON,
         list[str]: JSON,
         **{kind: Enum(kind, native_enum=False) for kind in (Kind, JobKind, JobState)},  # by name
@@ -78,11 +78,9 @@ class Item(Base):
     meta: Mapped[dict[str, Any]] = mapped_column("metadata", default=dict)
     created_at: Mapped[datetime] = mapped_column(default=now)
 
-    texts: Mapped[list["Item"]] = relationship(order_by="Item.id", cascade="all")
-    labels: Mapped[list["Label"]] = relationship(
-        order_by="Label.name", cascade="all, delete-orphan"
-    )
-    fields: Mapped[list["MetadataField"]] = relationship(cascade="all, delete-orphan")
+    texts: Mapped[list[Item]] = relationship(order_by="Item.id", cascade="all")
+    labels: Mapped[list[Label]] = relationship(order_by="Label.name", cascade="all, delete-orphan")
+    fields: Mapped[list[MetadataField]] = relationship(cascade="all, delete-orphan")
 
 
 class Label(Base):

@@ -10,6 +10,6 @@ class Scope(StrEnum):
     WRITE = "write"
     ADMIN = "admin"
 
-    def covers(self, needed: "Scope") -> bool:
+    def covers(self, needed: Scope) -> bool:
         order = list(Scope)
         return order.index(self) >= order.index(needed)

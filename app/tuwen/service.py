@@ -78,7 +78,7 @@ class Service:
             drop_unused(self.database, self._milvus)
 
     @cached_property
-    def _milvus(self) -> "Milvus | None":
+    def _milvus(self) -> Milvus | None:
         if not (url := self.settings.milvus_url):
             return None
         from tuwen.search.milvus import Milvus  # It is an extra.

@@ -64,7 +64,7 @@ class Settings(BaseSettings):
             return [name.strip() for name in value.split(",") if name.strip()]
         return value
 
-    def embedded(self, data_dir: Path) -> "Settings":
+    def embedded(self, data_dir: Path) -> Settings:
         """For the installation that lies wholly in that folder."""
         shared = dict.fromkeys(("database_url", "storage_url", "milvus_url"))
         return self.model_copy(update={"data_dir": data_dir.absolute(), **shared})

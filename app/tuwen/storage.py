@@ -42,7 +42,7 @@ class Storage(ABC):
         for key in self.listed(folder):
             self.remove(key)
 
-    def copy_to(self, other: "Storage", key: str) -> None:
+    def copy_to(self, other: Storage, key: str) -> None:
         """If this one has it and the other does not."""
         if not other.exists(key):
             with suppress(FileNotFoundError):

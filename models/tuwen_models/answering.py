@@ -5,7 +5,7 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,6 @@ PRETRAINED_VQA = "pretrained-vqa"
 RANKED = 5  # answers in a reply, at most
 
 Ranking = list[tuple[str, float]]  # answers with their confidences, the best first
-Seen = TypeVar("Seen")
 
 NUMBER_WORDS = {
     word: str(number)
@@ -39,7 +38,7 @@ class Reply:
     attention: NDArray[np.float32]  # step, row, column. Each step sums to 1.
 
 
-class Answerer(ABC, Generic[Seen]):
+class Answerer[Seen](ABC):
     """Safe to share among threads. No reply depends on the other questions in its batch."""
 
     id: str

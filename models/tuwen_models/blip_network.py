@@ -5,7 +5,6 @@ values are made once, and sequences are joined end to end, with a mask that keep
 """
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -22,7 +21,6 @@ ENCODER, DECODER = "text_encoder", "text_decoder.bert"
 
 # What a text stack attends to: each layer's keys and then its values, as (1, heads, tokens, 64).
 Memory = Sequence[Tensor]
-N = TypeVar("N", bound=nn.Module)
 
 _OUTPUT = "text_decoder.cls.predictions"
 # Our names, in turn, into those of the published file.
@@ -46,7 +44,7 @@ _STORED_AS = {
 }
 
 
-def pretrained(architecture: type[N]) -> N:
+def pretrained[N: nn.Module](architecture: type[N]) -> N:
     return BLIP.network(architecture, _STORED_AS)
 
 

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import safetensors.torch
 import tomli_w
@@ -23,8 +23,6 @@ RUN = "run.toml"  # The settings, as `tuwen train --config` takes them. Loading 
 
 TaskName = Literal["retrieval", "vqa"]
 RecipeName = Literal["adapt", "paper"]
-S = TypeVar("S", bound=BaseModel)
-N = TypeVar("N", bound=nn.Module)
 
 
 class Curves(BaseModel):
@@ -68,7 +66,9 @@ class Bundle:
         digest = content_hash(json.dumps(served))
         return f"{manifest.task}-{manifest.recipe}-{digest[:12]}"
 
-    def network(self, layout: type[S], build: Callable[[S], N], backbone: str) -> tuple[S, N]:
+    def network[S: BaseModel, N: nn.Module](
+        self, layout: type[S], build: Callable[[S], N], backbone: str
+    ) -> tuple[S, N]:
         """The trained network, once it is seen to fit the manifest and the image backbone."""
         manifest = self.manifest
         if manifest.preprocessing.get("images") != backbone:

@@ -3,7 +3,6 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import Generic, TypeVar
 
 import numpy as np
 import torch
@@ -25,14 +24,13 @@ CPU_IN_FLIGHT = 8  # inputs being read or encoded, so that the next batch is alw
 Vectors = NDArray[np.float32]
 Regions = NDArray[np.float16]  # cells, width. They are large, so they are kept in half precision.
 Features = dict[str, Vectors]  # by content hash
-T = TypeVar("T")
 
 
 def fingerprint(identity: str) -> str:
     return content_hash(identity)[:16]
 
 
-class Encoder(ABC, Generic[T]):
+class Encoder[T](ABC):
     """A frozen network from a photo or a text to a feature vector. Safe to share among threads."""
 
     def __init__(self, identity: str) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from huggingface_hub import hf_hub_download
@@ -12,8 +12,6 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from tuwen_models.errors import UnavailableError
-
-N = TypeVar("N", bound=nn.Module)
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,9 @@ class Pretrained:
         with self._weights() as file:
             return [file.get_tensor(name) for name in names]
 
-    def network(self, architecture: Callable[[], N], stored_as: Mapping[str, str]) -> N:
+    def network[N: nn.Module](
+        self, architecture: Callable[[], N], stored_as: Mapping[str, str]
+    ) -> N:
         """`stored_as` turns our names into the file's, one pattern after another. `[qkv]` in the
         result joins three tensors."""
         with torch.device("meta"):

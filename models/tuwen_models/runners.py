@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -29,7 +29,6 @@ CONVERSION = 3
 GPU_BATCH = 64
 _COMPARED = 4096  # values of each of a function's outputs
 
-R = TypeVar("R")
 log = logging.getLogger(__name__)
 
 
@@ -123,7 +122,7 @@ def fastest_function(
     return _fastest(name, build, probe, convert, in_int8, TorchFunction)
 
 
-def _fastest(
+def _fastest[R](
     name: str,
     build: Callable[[], nn.Module],
     probe: Callable[[R], NDArray[np.float32]],

@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -12,7 +11,6 @@ from torch import nn
 
 MIN_HALF_COSINE = 0.995
 
-N = TypeVar("N", bound=nn.Module)
 log = logging.getLogger(__name__)
 
 
@@ -38,7 +36,7 @@ def mixed_precision(wanted: bool = True) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16 if fast else None, enabled=fast)
 
 
-def checked_network(
+def checked_network[N: nn.Module](
     build: Callable[[], N], probe: Callable[[N, torch.dtype], NDArray[np.float32]]
 ) -> tuple[N, torch.dtype]:
     """In half precision, if that is faster and `probe` then gives what it does in fp32."""

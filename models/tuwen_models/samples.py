@@ -4,13 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from PIL import Image
 
 from tuwen_models.images import decode
-
-T = TypeVar("T")
 
 _CALIBRATION_PHOTOS = (
     "astronaut.png chelsea.png motorcycle_left.png rocket.jpg hubble_deep_field.jpg ihc.png "
@@ -39,7 +36,7 @@ _CHECK_TEXTS = "two children walk a brown dog along the beach at sunset | guitar
 
 
 @dataclass(frozen=True)
-class Samples(Generic[T]):
+class Samples[T]:
     calibration: Iterable[T]  # It may be read only once.
     check: list[T]
 

@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 
@@ -18,12 +18,9 @@ from tuwen_models import stages
 # Under a stream of queries, bulk work waits this many times as long as its last batch took.
 PATIENCE = 3
 
-T = TypeVar("T")
-R = TypeVar("R")
-
 
 @dataclass(frozen=True, eq=False)
-class Batched(Generic[T, R]):
+class Batched[T, R]:
     """Work that gives one result for each item, and takes up to `size` at once."""
 
     run: Callable[[list[T]], Iterable[R]]
@@ -38,7 +35,7 @@ class Batched(Generic[T, R]):
         return [future.result() for future in self.submit(items, bulk)]
 
 
-def in_turn(work: Callable[[], R]) -> R:
+def in_turn[R](work: Callable[[], R]) -> R:
     return Batched[None, R](lambda _: [work()], 1)([None])[0]
 
 
@@ -48,7 +45,7 @@ def reserve_cores() -> None:
     torch.set_num_threads(1)
 
 
-def ahead(work: Callable[[T], R], items: Iterable[T], count: int) -> Iterator[R]:
+def ahead[T, R](work: Callable[[T], R], items: Iterable[T], count: int) -> Iterator[R]:
     """Results in order. Meanwhile threads work on the next `count` items, and no more."""
     pool = ThreadPoolExecutor(count)
     started: deque[Future[R]] = deque()

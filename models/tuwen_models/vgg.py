@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import partial
-from typing import Literal, TypeVar
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -19,7 +19,6 @@ REGION_WIDTH = 512
 CELLS = 14 * 14
 
 VggName = Literal["vgg16", "vgg19"]
-V = TypeVar("V", bound="VggCells")
 
 
 class VggImages(ImageEncoder):
@@ -54,14 +53,14 @@ class VggPlainImages(ImageEncoder):
         self.name, self.weights = name, {"vgg16": VGG16, "vgg19": VGG19}[name]
         super().__init__()
 
-    def build(self) -> "VggPlain":
+    def build(self) -> VggPlain:
         return _pretrained(partial(VggPlain, self.name), self.weights)
 
 
 class TrainedVggImages(VggPlainImages):
     """A bundle's own backbone, whose features no other model shares."""
 
-    def __init__(self, name: VggName, model_id: str, network: "VggPlain") -> None:
+    def __init__(self, name: VggName, model_id: str, network: VggPlain) -> None:
         super().__init__(name)
         self.identity = trained_identity(model_id, self.identity)
         self.fingerprint, self._network = fingerprint(self.identity), network
@@ -69,7 +68,7 @@ class TrainedVggImages(VggPlainImages):
     def fetch(self) -> None:
         """The bundle holds its weights."""
 
-    def build(self) -> "VggPlain":
+    def build(self) -> VggPlain:
         return copy.deepcopy(self._network)  # Converting it uses it up.
 
 
@@ -124,7 +123,7 @@ class VggFeatures(VggPlain):
         return F.unfold(self.pooled(pixels), WINDOW, stride=2).transpose(1, 2)
 
 
-def _pretrained(architecture: Callable[[], V], weights: Pretrained = VGG16) -> V:
+def _pretrained[V: VggCells](architecture: Callable[[], V], weights: Pretrained = VGG16) -> V:
     # timm stores the dense layers as convolutions, under `pre_logits`.
     network = weights.network(architecture, {"^fc": "pre_logits.fc"})
     network.features.to(memory_format=torch.channels_last)

@@ -61,7 +61,7 @@ def test_a_generated_client_compiles_and_searches_from_another_origin(example, s
     (folder / "typed.ts").write_text(code)
     (folder / "wrong.ts").write_text(code.replace("hit.name", "hit.title"))
     options = ["--strict", "--target", "es2022", "--module", "preserve"]
-    tsc = [NODE_MODULES / ".bin/tsc", *options]
+    tsc = [NODE_MODULES / "tsc/bin/tsc", *options]
     errors = run("typed.ts", "wrong.ts", program=tsc, cwd=folder, status=2).stdout.splitlines()
     assert [bool(re.match("wrong.ts.*'title' does not exist", line)) for line in errors] == [True]
     shows_the_rocket(stranger, elsewhere, "typed.js")

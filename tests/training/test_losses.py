@@ -17,7 +17,7 @@ def test_label_and_invariance_losses_are_mean_distances(u_and_v):
     u, v = u_and_v
     by_label = [math.dist(u[i], LABELS[i]) + math.dist(v[i], LABELS[i]) for i in range(4)]
     assert label_loss(u, v, LABELS).item() == pytest.approx(sum(by_label) / 4)
-    assert invariance_loss(u, v).item() == pytest.approx(sum(map(math.dist, u, v)) / 4)
+    assert invariance_loss(u, v).item() == pytest.approx(sum(map(math.dist, u, v, strict=True)) / 4)
 
 
 def test_common_space_loss_follows_the_formula_pair_by_pair(u_and_v):

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from PIL.Image import Image
@@ -18,8 +17,6 @@ from tuwen_training.datasets import Entry, Question, Split
 from tuwen_training.progress import Reporter
 
 STORED_AT_ONCE = 8
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -102,7 +99,7 @@ class FeatureCache:
         found = team.cached_together(fill, list(by_hash))
         return np.array([found[content_hash(text)] for text in texts])
 
-    def _fill(
+    def _fill[T](
         self,
         encoder: Encoder[T],
         read: Callable[[str], T],

@@ -1,7 +1,5 @@
 """Photos with their texts, as both recipes for retrieval draw them."""
 
-from typing import Generic, TypeVar
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,15 +8,13 @@ from tuwen_models.encoders import Features
 from tuwen_models.runtime import best_device
 from tuwen_training.features import Sample
 
-P = TypeVar("P")
-
 
 def photo_rows(samples: list[Sample], features: Features) -> Tensor:
     rows = np.array([features[sample.hash] for sample in samples])
     return torch.from_numpy(rows).to(best_device())
 
 
-class Pairs(Generic[P]):
+class Pairs[P]:
     """A row for each photo and for each of its texts, on the training device."""
 
     def __init__(self, samples: list[Sample], photos: P, texts: Tensor) -> None:

@@ -31,7 +31,7 @@ class StaticRestart:
         first, later = self._cycles()
         return list(range(first * self.period, batches, later * self.period))
 
-    def fitted(self, batches: int, restarts: int) -> "StaticRestart":
+    def fitted(self, batches: int, restarts: int) -> StaticRestart:
         """This schedule, rescaled so that a run of `batches` ends just before a further restart.
 
         The period takes up the scale, and the decay what a whole-number period leaves over.

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,9 +21,6 @@ from tuwen_models.runtime import best_device
 
 # The others wait while one validates or encodes photos. If one dies, torchrun stops them.
 PATIENCE = timedelta(hours=24)
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 @contextmanager
@@ -92,7 +89,7 @@ def average_gradients(parameters: Iterable[Tensor]) -> None:
             gradient.copy_(mean.view(gradient.shape))
 
 
-def cached_together(fill: Callable[[list[T]], R], items: Sequence[T]) -> R:
+def cached_together[T, R](fill: Callable[[list[T]], R], items: Sequence[T]) -> R:
     """`fill(items)`, once each process on this machine has put its share in their common cache."""
     if size() > 1:
         own, processes = _on_this_machine()

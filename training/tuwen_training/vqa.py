@@ -63,7 +63,7 @@ class Examples:
 class QuestionTask(ABC):
     """Cross entropy over the answers. Where several are right, they share the target."""
 
-    def __init__(self, network: nn.Module, run: "Run") -> None:
+    def __init__(self, network: nn.Module, run: Run) -> None:
         self.device, self._mixed = best_device(), run.config.mixed_precision
         self.network, self.examples = network.to(self.device), len(run.train.questions)
         self.train, self.validation = run.train, run.validation

@@ -70,5 +70,5 @@ def conditioned(vectors: WordVectors) -> Vectors:
     """Centred and at one scale, whatever their source, so that one learning rate suits all."""
     matrix = np.array(list(vectors.values()), np.float32)
     matrix -= matrix.mean(0)
-    matrix *= WORD_NORM / max(np.linalg.norm(matrix, axis=1).mean(), 1e-12)
+    matrix *= WORD_NORM / np.maximum(np.linalg.norm(matrix, axis=1).mean(), 1e-12)
     return matrix

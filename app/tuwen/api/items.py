@@ -1,7 +1,7 @@
 """The routes that photos, captions and questions share: list, read, edit and delete."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Form, Query, Response, UploadFile
 from pydantic import AfterValidator, BaseModel, Field, WithJsonSchema, create_model
@@ -20,7 +20,6 @@ from tuwen_models.errors import InputError
 MAX_BATCH = 1000
 CURSOR = r"^[0-9]{0,10}$"
 
-T = TypeVar("T")
 
 CREATED_OR_UPDATED: dict[int | str, dict[str, Any]] = {
     200: {"description": "Nothing was new: what was stored already has been updated."}
@@ -98,7 +97,7 @@ class TextPaging(Paging):
     image_id: Id | None = None
 
 
-class Batch(BaseModel, Generic[T], extra="forbid"):
+class Batch[T](BaseModel, extra="forbid"):
     """All of it is written, or none."""
 
     items: list[T] = Field(max_length=MAX_BATCH)

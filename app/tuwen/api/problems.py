@@ -77,7 +77,7 @@ class Problem(BaseModel):
     request_id: str
 
     @classmethod
-    def of(cls, status: int, code: str, detail: str, request_id: str) -> "Problem":
+    def of(cls, status: int, code: str, detail: str, request_id: str) -> Problem:
         named = {"title": HTTPStatus(status).phrase, "code": code, "detail": detail}
         return cls(type="about:blank", status=status, request_id=request_id, **named)
 

@@ -1,6 +1,6 @@
 """Photo to captions, text to photos, and photo to photos."""
 
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any
 
 from fastapi import Depends, Query
 from fastapi.concurrency import run_in_threadpool
@@ -17,7 +17,6 @@ from tuwen.search.queries import Window
 MAX_K = 1000
 MAX_OFFSET = 100_000
 
-T = TypeVar("T")
 
 router = guarded_router(Scope.SEARCH, "/v1/search", "search")
 ROUTERS = (router,)
@@ -54,7 +53,7 @@ class CaptionHit(Scored, CaptionView):
     pass
 
 
-class Found(BaseModel, Generic[T]):
+class Found[T](BaseModel):
     results: list[T]
     model: str = Field(description="The id of the model version that answered.")
     has_more: bool

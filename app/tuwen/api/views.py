@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any
 
 from fastapi import Depends, Request
 from pydantic import AfterValidator, BaseModel, Field
@@ -15,8 +15,6 @@ from tuwen.schema import Item, Kind
 from tuwen.scopes import Scope
 from tuwen.signing import Signer
 from tuwen_training.datasets import Split
-
-T = TypeVar("T")
 
 UtcTime = Annotated[datetime, AfterValidator(lambda stored: stored.replace(tzinfo=UTC))]
 
@@ -65,11 +63,11 @@ class Question(Stored, Answered, ItemView):
     image_id: int
 
 
-class Items(BaseModel, Generic[T]):
+class Items[T](BaseModel):
     items: list[T]
 
 
-class Listing(Items[T], Generic[T]):
+class Listing[T](Items[T]):
     total: int
     next_cursor: str | None = Field(description="Pass it as `cursor` for the next page.")
 

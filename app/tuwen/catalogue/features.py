@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from sqlalchemy import select
@@ -13,8 +12,6 @@ from tuwen.database import Database, in_chunks
 from tuwen.schema import Feature, Item
 from tuwen_models.encoders import Encoder, Features
 from tuwen_training.features import FeatureCache
-
-T = TypeVar("T")
 
 # Features that the database does not hold yet, by fingerprint.
 Unsaved = dict[str, Features]
@@ -47,7 +44,7 @@ class FeatureStore(FeatureCache):
             with self._database.write() as session:
                 save_features(session, {fingerprint: features})
 
-    def find(
+    def find[T](
         self,
         encoder: Encoder[T],
         keys: Iterable[str],

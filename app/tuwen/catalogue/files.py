@@ -57,7 +57,7 @@ class PhotoFiles:
         for path in _paths(key):
             self._storage.remove(path)
 
-    def copy_to(self, other: "PhotoFiles", key: str) -> bool:
+    def copy_to(self, other: PhotoFiles, key: str) -> bool:
         """Returns whether the other then has the original."""
         for path in _paths(key):
             self._storage.copy_to(other._storage, path)

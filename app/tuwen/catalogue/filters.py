@@ -49,7 +49,7 @@ class Filter:
     tests: dict[str, dict[str, Any]]
 
     @classmethod
-    def parse(cls, labels: Sequence[str] = (), metadata: str | None = None) -> "Filter":
+    def parse(cls, labels: Sequence[str] = (), metadata: str | None = None) -> Filter:
         try:
             fields = json.loads(metadata or "{}")
             json.dumps(fields, ensure_ascii=False).encode()  # Refuses half of a surrogate pair.

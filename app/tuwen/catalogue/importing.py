@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -28,8 +28,6 @@ PHOTOS_AT_ONCE = 8
 BATCHES_AHEAD = min(8, max(2, (os.cpu_count() or 1) // 2))
 CAPTIONS_AT_ONCE = 64
 NAMED_IGNORED = 5
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -66,7 +64,7 @@ def import_dataset(catalogue: Catalogue, dataset: Dataset, reporter: Reporter) -
     summary = Summary(failures=list(dataset.problems))
     taken: set[int] | None = set() if dataset.is_export else None
 
-    def store(
+    def store[T](
         save: Callable[..., list[Saved]], batch: list[tuple[str, T]], counts: Counter[Outcome]
     ) -> None:
         """If one item clashes with what is stored, the others still go in."""

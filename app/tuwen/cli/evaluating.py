@@ -70,7 +70,7 @@ def evaluate_model(
         print_table(list(bands[0]), (list(band.values()) for band in bands))
 
 
-def _open(model: str) -> "Model":
+def _open(model: str) -> Model:
     from tuwen.settings import read_settings
     from tuwen_models.answering import PRETRAINED_VQA
     from tuwen_models.blip import pretrained_answerer

@@ -64,7 +64,7 @@ def _report(failures: list[str]) -> None:
         raise typer.Exit(1)
 
 
-def _existing(settings: "Settings") -> "Settings":
+def _existing(settings: Settings) -> Settings:
     """A mistyped setting must not give an empty copy that looks like a good one."""
     from tuwen.engines import database_url
 

@@ -20,7 +20,7 @@ DatasetPath = Annotated[
 ]
 
 
-def open_inputs(path: Path) -> tuple["Dataset", "FeatureCache", "RegionCache", "Reporter"]:
+def open_inputs(path: Path) -> tuple[Dataset, FeatureCache, RegionCache, Reporter]:
     from tuwen_training import team
     from tuwen_training.progress import Reporter
     from tuwen_training.readers import read_dataset, reading_warnings
@@ -33,7 +33,7 @@ def open_inputs(path: Path) -> tuple["Dataset", "FeatureCache", "RegionCache", "
     return dataset, *open_caches(), reporter
 
 
-def open_caches() -> tuple["FeatureCache", "RegionCache"]:
+def open_caches() -> tuple[FeatureCache, RegionCache]:
     from tuwen.settings import read_settings
     from tuwen_training.features import FeatureCache
     from tuwen_training.regions import RegionCache

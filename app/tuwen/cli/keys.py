@@ -43,7 +43,7 @@ def revoke(key_id: Annotated[int, typer.Argument(metavar="ID")]) -> None:
     print(f"Revoked key {key_id}.")
 
 
-def _keys() -> "Keys":
+def _keys() -> Keys:
     from tuwen.database import Database
     from tuwen.keys import Keys
     from tuwen.settings import read_settings

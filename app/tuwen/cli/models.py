@@ -66,14 +66,14 @@ def fetch() -> None:
         print(f"{model.name} is in {HF_HOME}.", flush=True)
 
 
-def open_service() -> "Service":
+def open_service() -> Service:
     from tuwen.service import Service
     from tuwen.settings import read_settings
 
     return Service(read_settings())
 
 
-def _activate(service: "Service", model_id: str) -> None:
+def _activate(service: Service, model_id: str) -> None:
     from tuwen.jobs.switching import activate
     from tuwen_training.progress import Reporter
 

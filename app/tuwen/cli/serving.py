@@ -1,5 +1,6 @@
 """`tuwen serve` and `tuwen worker`."""
 
+import gc
 import os
 import shlex
 import signal
@@ -42,6 +43,7 @@ def serve(
     from tuwen_models.scheduling import reserve_cores
     from tuwen_training.progress import Reporter
 
+    gc.freeze()  # A full collection would stall every request to search the libraries' objects.
     start_logging(settings := read_settings())
     reserve_cores()
     service = Service(demo_settings(settings) if demo else settings)
@@ -118,7 +120,7 @@ def _address(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _announce(service: "Service", address: str, demo: bool) -> None:
+def _announce(service: Service, address: str, demo: bool) -> None:
     """Print a link and a request that work, once they do."""
     from tuwen_models.samples import sample_photo
 

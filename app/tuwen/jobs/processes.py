@@ -15,7 +15,7 @@ TRY_LATER = 75  # a job's exit status, when a shared service is away
 log = logging.getLogger(__name__)
 
 
-def spawn(settings: Settings, module: str, *arguments: str) -> "subprocess.Popen[bytes]":
+def spawn(settings: Settings, module: str, *arguments: str) -> subprocess.Popen[bytes]:
     """Run a module that calls `end_with_parent`, on the same catalogue as `settings`."""
     url = settings.database_url
     environment = os.environ | {

@@ -37,7 +37,7 @@ class Chart(BaseModel):
     best_epoch: int
 
     @classmethod
-    def of(cls, curves: Curves) -> "Chart":
+    def of(cls, curves: Curves) -> Chart:
         batches = _thinned(len(curves.loss))
         return cls(
             batches=list(batches),

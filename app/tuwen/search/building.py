@@ -92,7 +92,7 @@ class _Group:
         for vector, best, ids in zip(self._vectors, self._best, self._ids, strict=True):
             probes = self._scoring.probes(vector[None], self._same_kind)
             hits = index.search(probes, RECALL_DEPTH, trial=partition)
-            left, least = len(index.take(ids).ids), min(best.min(), 1) - _TIE
+            left, least = len(index.take(ids).ids), min(float(best.min()), 1) - _TIE
             found += sum(score >= least for _, score in hits[:left])
             wanted += left
         return found / max(wanted, 1)

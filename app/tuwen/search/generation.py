@@ -5,7 +5,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import compress
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -28,7 +28,6 @@ CHANGES_AT_ONCE = 256
 KINDS = (Kind.IMAGE, Kind.CAPTION)
 _LAST_CHANGE = select(State.last_change)
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
@@ -131,7 +130,9 @@ class Generation(ABC):
             vectors[known] = embed(np.array([features[keys[n]] for n in known]))
         index.replace(deleted, Rows(ids[changed], marks[changed], vectors))
 
-    def _stored(self, encoder: Encoder[T], keys: list[str], read: Callable[[str], T]) -> Features:
+    def _stored[T](
+        self, encoder: Encoder[T], keys: list[str], read: Callable[[str], T]
+    ) -> Features:
         """Features are missing only for items that were written under another backbone."""
         features, unsaved = self._features.find(encoder, keys, read, _log_failure)
         if unsaved:

@@ -35,7 +35,7 @@ class Partition:
         self._shown: NDArray[np.uint8] | None = None
 
     @classmethod
-    def trained(cls, sample: Callable[[int], Vectors], size: int) -> "Partition":
+    def trained(cls, sample: Callable[[int], Vectors], size: int) -> Partition:
         clusters = max(1, math.isqrt(size))
         vectors = sample(max(SAMPLES_PER_CLUSTER * clusters, LEAST_SAMPLES))
         bases = _bases(vectors[:LEAST_SAMPLES])
@@ -51,7 +51,7 @@ class Partition:
         return cls(codes, bases, np.zeros(0, np.int64), Effort(clusters, LADDER[-1][1]))
 
     @classmethod
-    def restored(cls, arrays: Mapping[str, NDArray[Any]], ids: Ids) -> "Partition":
+    def restored(cls, arrays: Mapping[str, NDArray[Any]], ids: Ids) -> Partition:
         codes = faiss.deserialize_index(arrays["codes"])
         return cls(codes, arrays["bases"], ids, Effort(*arrays["effort"].tolist()))
 

@@ -28,10 +28,10 @@ class Rows:
     vectors: NDArray[np.floating]
 
     @classmethod
-    def empty(cls, width: int) -> "Rows":
+    def empty(cls, width: int) -> Rows:
         return cls(np.zeros(0, np.int64), np.zeros(0, np.uint64), np.zeros((0, width), np.float16))
 
-    def __getitem__(self, chosen: NDArray[np.bool_]) -> "Rows":
+    def __getitem__(self, chosen: NDArray[np.bool_]) -> Rows:
         return Rows(self.ids[chosen], self.marks[chosen], self.vectors[chosen])
 
 

@@ -68,7 +68,7 @@ def noting_unlisted(dataset: Dataset, folder: Path) -> Dataset:
 def lists_photos(path: Path) -> bool:
     try:
         return any(isinstance(row, dict) and "image" in row for _, row in _rows(path, [])[0])
-    except (InputError, OSError):
+    except InputError, OSError:
         return False
 
 

@@ -2,9 +2,9 @@
 
 import re
 from pathlib import Path
+from typing import TypedDict
 
 from pydantic import TypeAdapter, ValidationError
-from typing_extensions import TypedDict
 
 from tuwen_models.errors import InputError, describe
 from tuwen_training.readers.files import read_text

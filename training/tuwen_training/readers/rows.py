@@ -67,7 +67,7 @@ def json_lines(path: Path) -> Iterator[tuple[str, Any]]:
         if line.strip():
             try:
                 yield f"line {number}", parse_json(line)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 yield f"line {number}", None
 
 

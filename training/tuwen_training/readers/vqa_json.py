@@ -4,16 +4,13 @@ import re
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, TypedDict
 
 from pydantic import Field, StringConstraints, TypeAdapter, ValidationError
-from typing_extensions import TypedDict
 
 from tuwen_models.errors import InputError, describe
 from tuwen_training.datasets import Dataset, Entry, Question, Split
 from tuwen_training.readers.files import composed, photos_under, read_text
-
-T = TypeVar("T")
 
 # The official tools keep each kind of file in a folder of its own.
 _FOLDERS = (".", "Questions", "questions", "Annotations", "annotations")
@@ -148,7 +145,7 @@ def _named(root: Path, pattern: str) -> list[Path]:
     return [found[name] for name in sorted(found) if not name.startswith(".")]
 
 
-def _parse(file: Path, layout: type[T]) -> T:
+def _parse[T](file: Path, layout: type[T]) -> T:
     try:
         return TypeAdapter(layout).validate_json(read_text(file))
     except ValidationError as error:

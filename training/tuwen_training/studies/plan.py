@@ -60,7 +60,7 @@ class Outcome(BaseModel):
     restarts: list[int] = []
 
     @classmethod
-    def of(cls, curves: Curves, test: float) -> "Outcome":
+    def of(cls, curves: Curves, test: float) -> Outcome:
         scores = [epoch["validation"] for epoch in curves.epochs]
         rates = curves.rate[:: max(1, len(curves.rate) // RATES_KEPT)]
         return cls(
