@@ -4,8 +4,9 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 MILVUS := $(VENV)/milvus/bin/milvus-lite
 NODE_TOOLS := tests/browser/node_modules/.package-lock.json
+SUITS := import sys; sys.exit(not (3, 14, 2) <= sys.version_info < (3, 15))
 
-.PHONY: run test test-slow test-servers bench lint install constraints
+.PHONY: run test test-slow test-servers bench lint install environment constraints
 
 run: $(INSTALLED)  ## Serve the demo. For another port: make run ARGS="--port 8001"
 	$(BIN)/tuwen serve --demo $(ARGS)
@@ -33,16 +34,19 @@ lint: $(INSTALLED)
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt .python-version
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14))' \
-	    || { echo "Tuwen needs Python 3.14. Install it, or name it: make PYTHON=/path/to/python"; exit 1; }
-	@test "$$($(BIN)/python -V 2>&1)" = "$$($(PYTHON) -V)" || $(PYTHON) -m venv --clear $(VENV)
+	@$(BIN)/python -c 'import pip; $(SUITS)' 2>/dev/null || $(MAKE) --no-print-directory environment
 	scripts/install-gensim $(BIN)/python
 	$(BIN)/pip install -c constraints.txt -e ".[dev]"
 	touch $@
 
+environment:
+	@$(PYTHON) -c '$(SUITS)' || { echo "Tuwen needs Python 3.14 (3.14.2 or later, not 3.15)." \
+	    "Install it, or name it: make PYTHON=/path/to/python"; exit 1; }
+	$(PYTHON) -m venv $(if $(wildcard $(VENV)/pyvenv.cfg),--clear) $(VENV)
+
 # Apart, because its build of FAISS would replace Tuwen's.
-$(MILVUS):
-	$(PYTHON) -m venv $(VENV)/milvus
+$(MILVUS): | $(INSTALLED)
+	$(BIN)/python -m venv $(VENV)/milvus
 	$(VENV)/milvus/bin/pip install --no-compile -c constraints.txt milvus-lite==3.2.2 pymilvus
 
 $(NODE_TOOLS): tests/browser/package-lock.json

@@ -1,13 +1,14 @@
 """Where photos, bundles and uploads are kept: the data folder, or a bucket that machines share."""
 
 import shutil
+import stat
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from tuwen.settings import Settings
-from tuwen_models.disk import write_atomically
+from tuwen_models.disk import is_there, write_atomically
 
 
 class Storage(ABC):
@@ -54,7 +55,7 @@ class Folder(Storage):
         self._root = root
 
     def exists(self, key: str) -> bool:
-        return (self._root / key).exists()
+        return is_there(self._root / key)
 
     def read(self, key: str) -> bytes:
         return (self._root / key).read_bytes()
@@ -70,9 +71,10 @@ class Folder(Storage):
 
     def listed(self, folder: str) -> dict[str, float]:
         found = {}
-        for path in filter(Path.is_file, (self._root / folder).rglob("*")):
+        for path in (self._root / folder).rglob("*"):
             with suppress(FileNotFoundError):
-                found[path.relative_to(self._root).as_posix()] = path.stat().st_mtime
+                if stat.S_ISREG((status := path.stat()).st_mode):
+                    found[path.relative_to(self._root).as_posix()] = status.st_mtime
         return found
 
     def local(self, key: str, copy: Path) -> Path:

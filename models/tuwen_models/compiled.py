@@ -1,6 +1,7 @@
 """Networks in int8 on OpenVINO, converted from PyTorch once and kept beside the weights."""
 
 import sys
+import threading
 import warnings
 from collections.abc import Sequence
 from functools import cache, cached_property
@@ -16,6 +17,7 @@ from tuwen_models.quantising import quantise, quantise_weights
 from tuwen_models.scheduling import Batched
 
 MANY_TOKENS = 200
+_exporting = threading.Lock()  # PyTorch can trace only one network at a time.
 
 
 def weight_limit() -> int | None:
@@ -52,7 +54,7 @@ def _save(network: nn.Module, example: tuple[Tensor, ...], path: Path, fixed: bo
     sizes = torch.export.ShapesCollection()
     for each in () if fixed else example:
         sizes[each] = [torch.export.Dim.AUTO] * each.dim()
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+    with _exporting, warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.export.export(network.eval(), example, dynamic_shapes=sizes)
         shapes = {"input": [list(each.shape) for each in example]} if fixed else {}
         model = _openvino().convert_model(program, **shapes)

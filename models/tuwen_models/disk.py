@@ -34,3 +34,12 @@ def write_array(path: Path, array: NDArray[Any]) -> None:
     buffer = io.BytesIO()
     np.save(buffer, array)
     write_atomically(path, buffer.getvalue())
+
+
+def is_there(path: Path) -> bool:
+    """`Path.exists` would also say no to a path that is forbidden, or on a failing disk."""
+    try:
+        path.stat()
+    except FileNotFoundError, NotADirectoryError:
+        return False
+    return True

@@ -1,4 +1,5 @@
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
@@ -101,6 +102,24 @@ def test_a_function_takes_any_length_and_keeps_its_outputs():
     outputs = [function(tokens, rows) for tokens in given]
     for tokens, own in zip(given, outputs, strict=True):
         torch.testing.assert_close(own, list(build()(tokens, rows)), atol=0.05, rtol=0)
+
+
+@needs_int8
+def test_other_threads_compute_and_convert_during_a_conversion():
+    head, (given,), meanwhile = linear(), inputs(2, 16, count=1), []
+
+    class Interrupted(nn.Module):
+        def forward(self, tokens):
+            if torch.compiler.is_exporting():
+                meanwhile.append(pool.submit(lambda: head(given).detach().numpy()).result())
+                meanwhile.append(second := pool.submit(fastest_runner, "linear", linear, SAMPLES))
+                wait([second], timeout=1)
+            return (tokens * 2,)
+
+    with ThreadPoolExecutor(1) as pool:
+        assert fastest_function("interrupted", Interrupted, [given]).precision == "int8"
+    assert np.array_equal(meanwhile[0], head(given).detach().numpy())
+    assert meanwhile[1].result().precision == "int8"
 
 
 def test_half_precision_that_disagrees_with_fp32_is_not_used(monkeypatch):

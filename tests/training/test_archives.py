@@ -86,6 +86,7 @@ def test_nothing_outside_the_upload_is_read(read, tmp_path):
         (packed({"a": "", "a/b.png": PHOTO}), "Cannot unpack 'a/b.png'"),
         (packed({"big.png": bytes(100_001)}), "100,000 bytes"),
         (packed({}), "empty"),
+        (packed({"a.png": PHOTO}).replace(b"\x14\0\0\0\0\0", b"\x14\0\0\0\x5d\0"), "Zstandard"),
         (packed({"notes.txt": ""}), "no photos"),
         (packed({"a.png": PHOTO})[:-30], "not a zip file"),
         (packed({"a.png": PHOTO}).replace(b"IDAT", b"IDAX"), "Bad CRC"),

@@ -118,3 +118,9 @@ def test_labels_that_look_alike_are_reported(read):
     assert read(CLEAN).label_warnings() == []
     (warning,) = read(CLEAN.replace(",pet,", ",Dog.,")).label_warnings()
     assert "'Dog.' and 'dog'" in warning
+
+
+def test_a_path_that_cannot_be_reached_is_not_called_missing(tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    with pytest.raises(OSError, match="symbolic links"):
+        read_dataset(tmp_path / "loop")

@@ -42,7 +42,7 @@ class PhotoSearch(OnePhoto, Options):
 
 
 class Scored(BaseModel):
-    score: float = Field(description="The cosine in the model's shared space, from -1 to 1.")
+    score: float = Field(description="The cosine in the model's space. `adapt` lowers some.")
 
 
 class ImageHit(Scored, ImageView):

@@ -67,8 +67,9 @@ def _report(failures: list[str]) -> None:
 def _existing(settings: Settings) -> Settings:
     """A mistyped setting must not give an empty copy that looks like a good one."""
     from tuwen.engines import database_url
+    from tuwen_models.disk import is_there
 
     url = database_url(settings)
-    if url.drivername == "sqlite" and not Path(str(url.database)).exists():
+    if url.drivername == "sqlite" and not is_there(Path(str(url.database))):
         raise InputError("no_catalogue", f"There is no catalogue at {url.database}.")
     return settings

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 DatasetPath = Annotated[
     Path,
     typer.Argument(
-        help="A table, or a folder that holds captions.csv, VQA's JSON or DAQUAR.",
+        help="A folder, a table, or anything else that `tuwen import` reads.",
         show_default=False,
     ),
 ]

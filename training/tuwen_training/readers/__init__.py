@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from tuwen_models.disk import is_there
 from tuwen_models.errors import InputError
 from tuwen_models.images import is_photo
 from tuwen_training.datasets import SPLITS, Dataset, Entry, Split
@@ -30,7 +31,7 @@ def reading_warnings(dataset: Dataset) -> list[str]:
 
 
 def read_dataset(path: Path, folder_labels: bool = True) -> Dataset:
-    if not path.exists():
+    if not is_there(path):
         raise InputError("no_dataset", f"{path} does not exist.")
     if path.is_file() and path.name == exported.LISTING:
         return exported.read(path)

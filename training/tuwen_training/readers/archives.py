@@ -1,5 +1,6 @@
 """A zip file of photos, with or without a table. Nothing outside it is written or read."""
 
+import lzma
 import os
 import shutil
 import zipfile
@@ -21,6 +22,7 @@ from tuwen_training.readers import (
 from tuwen_training.readers.files import composed, names_a_photo
 from tuwen_training.readers.rows import SUFFIXES
 
+_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError)
 MAX_ENTRIES = 250_000
 _ENCRYPTED = 0x1  # among an entry's flags
 
@@ -86,7 +88,7 @@ def _opened(file: BinaryIO | Path) -> Iterator[zipfile.ZipFile]:
         raise _refusal(
             "A file name in it is not UTF-8. Zip it with UTF-8 names (in 7-Zip: cu=on)."
         ) from None
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+    except _DAMAGE as error:
         raise _refusal(f"{error}. Zip the folder again, with ordinary compression.") from None
 
 
@@ -98,6 +100,8 @@ def _members(archive: zipfile.ZipFile) -> Members:
         )
     members: Members = {}
     for member in archive.infolist():
+        if member.compress_type == zipfile.ZIP_ZSTANDARD:  # Many builds of Python lack it.
+            raise _refusal("It uses Zstandard. Zip the folder again, with ordinary compression.")
         name = member.filename.replace("\\", "/")
         path = PurePosixPath(name)
         if path.is_absolute() or ".." in path.parts:

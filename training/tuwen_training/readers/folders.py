@@ -35,6 +35,11 @@ def read_files(folder: Path, paths: Iterable[Path]) -> Dataset:
         # The name is only shown and stored, so bytes that are not UTF-8 can be spelled out.
         relative = os.fsencode(path.relative_to(folder).as_posix())
         name = composed(relative.decode(errors="backslashreplace"))
+        try:
+            path.lstat()
+        except OSError as error:
+            dataset.problems.append(f"{name}: Cannot read the file ({error.strerror}).")
+            continue
         if path.is_file() and (
             path.suffix.lower() in PHOTO_SUFFIXES if path.suffix else is_photo(path)
         ):
