@@ -36,7 +36,7 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt .python-version
 	@$(BIN)/python -c 'import pip; $(SUITS)' 2>/dev/null || $(MAKE) --no-print-directory environment
 	scripts/install-gensim $(BIN)/python
-	$(BIN)/pip install -c constraints.txt -e ".[dev]"
+	$(BIN)/pip install --no-compile -c constraints.txt -e ".[dev]"
 	touch $@
 
 environment:

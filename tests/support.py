@@ -5,7 +5,6 @@ import io
 import itertools
 import random
 import re
-import signal
 import subprocess
 import sys
 import threading
@@ -117,7 +116,7 @@ def server(log, *arguments, program=TUWEN, key=ADMIN_KEY, **options):
             http.process = process
             yield http
     finally:
-        process.send_signal(signal.SIGINT)
+        process.terminate()
         process.wait(60)
 
 

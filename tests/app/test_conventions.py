@@ -24,6 +24,7 @@ OPERATION_IDS = """
     list_questions read_question edit_question edit_questions delete_question delete_questions
     list_models activate_model retrain list_recipes list_jobs read_job cancel_job
     create_import read_import cancel_import sign_in read_own_key list_keys create_key revoke_key
+    read_metrics
 """
 
 

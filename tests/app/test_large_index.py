@@ -219,6 +219,7 @@ def test_each_search_reads_as_many_clusters_as_its_effort_says():
     part = partition.Partition.trained(lambda _: stored, COUNT)
     part.add(Rows(np.arange(COUNT), np.zeros(COUNT, np.uint64), np.float16(stored)))
     part.remove(np.array([7]))
+    part.effort = partition.Effort(part.effort.clusters, COUNT)
     assert set(part.shortlist(query)) == set(range(COUNT)) - {7}
     part.effort = partition.Effort(1, COUNT)
     assert len(part.shortlist(query)) < COUNT / 4

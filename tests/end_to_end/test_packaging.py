@@ -19,19 +19,28 @@ def wheel(folder):
     return next(folder.glob("*.whl"))
 
 
-def git_url(_folder):
-    return f"git+{CHECKOUT.as_uri()}"
+def installed(source, environment):
+    """Returns the folder of its packages."""
+    venv.create(environment)
+    pip = [sys.executable, "-m", "pip", "--python", environment / "bin/python"]
+    run("install", "--no-deps", "--no-compile", source, program=pip)
+    (packages,) = environment.glob("lib/*/site-packages")
+    return packages
 
 
-@pytest.mark.parametrize("source", [wheel, git_url])
-def test_an_install_imports_trains_and_serves(source, shapes, tmp_path):
-    environment = tmp_path / "environment"
-    venv.create(environment, with_pip=True)
+def test_a_git_url_installs_every_committed_file_of_the_packages(tmp_path):
+    packages = installed(f"git+{CHECKOUT.as_uri()}", tmp_path / "environment")
+    listing = ("ls-tree", "-r", "--name-only", "HEAD", "app", "training", "models", "migrations")
+    names = run(*listing, program=["git"], cwd=CHECKOUT).stdout.splitlines()
+    assert len(names) > 100
+    assert [name for name in names if not (packages / name.partition("/")[2]).exists()] == []
+
+
+def test_a_wheel_imports_trains_and_serves(shapes, tmp_path):
+    packages = installed(wheel(tmp_path / "dist"), environment := tmp_path / "environment")
     python, tuwen = [environment / "bin/python"], [environment / "bin/tuwen"]
-    run("-m", "pip", "install", "--no-deps", source(tmp_path / "dist"), program=python)
     # The dependencies are borrowed, since they are gigabytes. The checkout does not come with
     # them: Python reads the .pth files of its own site-packages only.
-    (packages,) = environment.glob("lib/*/site-packages")
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     assert str(CHECKOUT / "app") not in run("-m", "site", program=python, cwd=tmp_path).stdout
     assert (packages / "tuwen/demo/captions.txt").exists()

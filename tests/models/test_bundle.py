@@ -15,8 +15,8 @@ def copy(bundle_folder, tmp_path):
     return shutil.copytree(bundle_folder, tmp_path / "copy")
 
 
-def test_a_bundle_is_one_manifest_and_safetensors(bundle_folder, tmp_path):
-    assert {file.name for file in bundle_folder.iterdir()} == {MANIFEST, WEIGHTS}
+def test_a_bundle_is_a_manifest_safetensors_and_a_run_file(bundle_folder, tmp_path):
+    assert {file.name for file in bundle_folder.iterdir()} == {MANIFEST, WEIGHTS, "run.toml"}
     bundle = read_bundle(bundle_folder)
     write_bundle(tmp_path / "again", bundle.manifest, bundle.weights)
     assert read_bundle(tmp_path / "again").id == bundle.id

@@ -30,6 +30,11 @@ app.add_typer(models.app, name="models")
 app.add_typer(keys.app, name="keys")
 
 
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # Training loads it, and it would list its objects as leaks.
+        gc.freeze()
+
+
 def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     # OpenMP's idle threads would spin for milliseconds, on the cores that a backbone needs next.
@@ -37,7 +42,7 @@ def main() -> None:
     # The libraries make a million lasting objects. Searching those for garbage slows the start
     # and the exit by a second each.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     try:
         app(prog_name="tuwen")
     except (TuwenError, OSError) as error:
