@@ -6,13 +6,13 @@ MILVUS := $(VENV)/milvus/bin/milvus-lite
 NODE_TOOLS := tests/browser/node_modules/.package-lock.json
 SUITS := import sys; sys.exit(not (3, 14, 2) <= sys.version_info < (3, 15))
 
-.PHONY: run test test-slow test-servers bench lint install environment constraints
+.PHONY: run test test-slow test-servers test-long bench lint install environment constraints
 
 run: $(INSTALLED)  ## Serve the demo. For another port: make run ARGS="--port 8001"
 	$(BIN)/tuwen serve --demo $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/pytest -m "not slow and not servers" $(ARGS)
+	$(BIN)/pytest -m "not slow and not servers and not long" $(ARGS)
 
 test-slow: $(INSTALLED) $(NODE_TOOLS)  ## The browser tests, and the slow end-to-end ones.
 	command -v chromium || $(BIN)/playwright install chromium
@@ -20,6 +20,9 @@ test-slow: $(INSTALLED) $(NODE_TOOLS)  ## The browser tests, and the slow end-to
 
 test-servers: $(INSTALLED) $(MILVUS)  ## PATH needs PostgreSQL's `initdb` and SeaweedFS's `weed`.
 	PATH="$$PATH:$(abspath $(dir $(MILVUS)))" $(BIN)/pytest -m servers $(ARGS)
+
+test-long: $(INSTALLED)  ## Before a release. PATH needs `initdb` and `weed`.
+	$(BIN)/pytest -m long $(ARGS)
 
 bench: $(INSTALLED)  ## Time Tuwen beside its baselines. For some only: make bench ARGS="search"
 	$(BIN)/pip install -q -c constraints.txt -e ".[bench]"

@@ -172,7 +172,8 @@ def test_a_backup_of_a_running_server_restores_ids_keys_and_models(
         (hit,) = http.get("/v1/search/images?q=a+red+circle&label=红").json()["results"]
         assert (hit["id"], http.get(hit["url"]).status_code) == (1, 200)
     assert restored.versions.space(model).id == model
-    service.files.remove(content_hash(client.get("/v1/images/4/original").content))
-    assert "image 4" in run("backup", tmp_path / "partial", status=1).stderr
+    (left,) = client.get("/v1/images").json()["items"]
+    service.files.remove(left["content_hash"])
+    assert f"image {left['id']}" in run("backup", tmp_path / "partial", status=1).stderr
     monkeypatch.setenv("TUWEN_DATA_DIR", str(tmp_path / "mistyped"))
     assert "no catalogue" in run("backup", tmp_path / "nothing", status=1).stderr

@@ -5,7 +5,7 @@ import pytest
 from tests.support import run, server
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_both_bundles_answer_over_http_as_they_did_in_evaluation(
     tmp_path, attention_folder, scenes, parts
 ):

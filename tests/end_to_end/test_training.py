@@ -13,8 +13,6 @@ from tuwen_models.vgg import VggPlain, VggPlainImages
 from tuwen_training.readers import read_dataset
 from tuwen_training.retrieval import PaperConfig, train_paper
 
-pytestmark = pytest.mark.slow
-
 TORCHRUN = (
     *(sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"),
     *("--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"),
@@ -22,6 +20,7 @@ TORCHRUN = (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "recipe", "data"),
     [("retrieval", "paper", "shapes"), ("retrieval", "adapt", "coded"), ("vqa", "paper", "scenes")],
@@ -39,6 +38,7 @@ def test_two_processes_give_the_weights_of_one(request, tmp_path, task, recipe, 
     torch.testing.assert_close(two.weights, one.weights, atol=1e-4, rtol=1e-3)
 
 
+@pytest.mark.long
 def test_a_trained_backbone_is_kept_and_served(client, service, shapes, cache, quiet, tmp_path):
     rows = [
         {"image": shapes / f"{name}{number}.png", "caption": f"A {name}.", "label": name}

@@ -39,7 +39,7 @@ def test_a_busy_client_loses_nothing_in_a_retrain_and_a_rollback(tmp_path, coded
         wait_until(lambda: is_gone(worker), seconds=60)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_jobs_take_turns_can_be_cancelled_and_outlive_a_killed_worker(tmp_path, coded):
     def state(accepted):
         return http.get(accepted.headers["location"]).json()

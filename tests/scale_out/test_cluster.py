@@ -13,7 +13,7 @@ from tests.admin import retrain, search
 from tests.support import TUWEN, finished, server, shape, wait_until, zipped
 
 pytestmark = [
-    pytest.mark.servers,
+    pytest.mark.long,
     pytest.mark.parametrize("backend", ["postgres+s3"], indirect=True),
 ]
 

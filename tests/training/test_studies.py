@@ -89,7 +89,7 @@ def picture_sets(tmp_path_factory):
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )
-@pytest.mark.slow
+@pytest.mark.long
 def test_every_arm_runs(request, tmp_path, cache, regions, quiet, kind, data, epochs, least):
     study = kind(Inputs(request.getfixturevalue(data), "reduced", epochs, cache, regions, quiet))
     for number, arm in enumerate(study.comparisons()[0].arms):

@@ -161,7 +161,7 @@ class Baselines(_Retrieval):
 class Ablation(_Retrieval):
     """Each arm changes one setting, and none is tuned."""
 
-    reduced_epochs = 30
+    reduced_epochs = 20
 
     def comparisons(self) -> list[Comparison]:
         def varied(title: str, first: str, base: Settings, arms: dict[str, Settings]) -> Comparison:
