@@ -14,7 +14,9 @@ from playwright.sync_api import expect, sync_playwright
 from tests.browser.pages import Site, sign_in
 from tests.support import ADMIN_KEY, TUWEN, server
 
-ON_A_TERMINAL = (sys.executable, "-c", "import pty, sys; pty.spawn(sys.argv[1:])", *TUWEN)
+# The server ends when its terminal closes, even if the tests run under nohup.
+SPAWN = "import pty, signal as s, sys; s.signal(s.SIGHUP, s.SIG_DFL); pty.spawn(sys.argv[1:])"
+ON_A_TERMINAL = (sys.executable, "-c", SPAWN, *TUWEN)
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 expect.set_options(timeout=120_000)  # The first question loads a model.
