@@ -26,10 +26,10 @@ class Ledger:
         self.kept, self.deleted, self.jobs = {}, {}, []
         self._numbers = itertools.count()
 
-    def write(self, http, chance):
+    def write(self, http, chance, most=None):
         with suppress(httpx2.TransportError):
             mine = []
-            for number in self._numbers:
+            for number in itertools.islice(self._numbers, most):
                 photo = shape("square", f"killed{number}")
                 form = {"caption": f"Number {number}.", "external_id": number}
                 added = http.post("/v1/images", files={"image": photo}, data=form)
@@ -98,6 +98,8 @@ def kill_rounds(folder, data, models, rounds, seed=0):
             assert not cut_off or {path.name for path in cut_off.iterdir()} <= names
             if number == rounds:
                 return len(ledger.kept), len(ledger.deleted)
+            if number == 0:  # On a slow machine, every kill may come before the first reply.
+                ledger.write(http, random.Random(0), most=6)
             command, cut_off = _start(ledger, http, folder / f"import{number}", number)
             with ThreadPoolExecutor(2) as pool:
                 writers = [

@@ -21,7 +21,8 @@ def test_the_link_signs_in_once_and_leaves_no_key_behind(stranger, site):
     assert [entry["url"] for entry in history["entries"]][1:] == [f"{site.url}/#/search"]
     assert key not in str(history) + site.terminal.read_text()
 
-    button(stranger, "Sign out").click()
+    with stranger.expect_event("load"):  # The page reloads, after it has shown the form.
+        button(stranger, "Sign out").click()
     expect(stranger.get_by_label("Key")).to_be_visible()
     assert site.http.get("/v1/key", headers=bearer(key)).status_code == 401
     stranger.goto(link)
