@@ -53,7 +53,7 @@ def convert_weights(network: nn.Module, example: Sequence[Tensor], path: Path) -
 def _save(network: nn.Module, example: tuple[Tensor, ...], path: Path, fixed: bool) -> None:
     sizes = torch.export.ShapesCollection()
     for each in () if fixed else example:
-        sizes[each] = [torch.export.Dim.AUTO] * each.dim()
+        sizes[each] = {n: torch.export.Dim.AUTO for n, size in enumerate(each.shape) if size > 1}
     with _exporting, warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.export.export(network.eval(), example, dynamic_shapes=sizes)
         shapes = {"input": [list(each.shape) for each in example]} if fixed else {}
