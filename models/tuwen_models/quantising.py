@@ -144,9 +144,18 @@ class _Product(nn.Module):
         self._multiply: Callable[[Tensor, Tensor, Tensor], Tensor] = F.linear
         if isinstance(layer, nn.Conv2d):
             self._multiply = partial(F.conv2d, stride=layer.stride, padding=layer.padding)
+        elif limit < 127:
+            self._multiply = _as_convolution
 
     def forward(self, levels: Tensor) -> Tensor:
         return self._multiply(levels, self.levels.float() * self.scale, self.bias)
+
+
+def _as_convolution(values: Tensor, weights: Tensor, bias: Tensor) -> Tensor:
+    """`F.linear`. Without VNNI, OpenVINO's int8 beats fp32 only in its convolutions."""
+    row = values.reshape(1, -1, values.shape[-1]).transpose(1, 2)[:, :, None]
+    products = F.conv2d(row, weights[:, :, None, None], bias)
+    return products[:, :, 0].transpose(1, 2).reshape(*values.shape[:-1], -1)
 
 
 class _Mlp(nn.Module):

@@ -25,7 +25,7 @@ from tuwen_models.scheduling import Batched, in_turn
 
 MIN_INT8_COSINE = 0.985
 # Raise it when a network, its samples or the way to quantise them changes.
-CONVERSION = 3
+CONVERSION = 4
 GPU_BATCH = 64
 _COMPARED = 4096  # values of each of a function's outputs
 
