@@ -1,9 +1,11 @@
 """Large catalogues, written straight into the database."""
 
+import numpy as np
 from sqlalchemy import func, insert, select
 
 from tuwen.schema import Change, Feature, Item, MetadataField, State
 from tuwen_models.disk import content_hash
+from tuwen_models.scoring import unit_length
 
 
 def lot(item_id):
@@ -28,3 +30,10 @@ def add_photos(database, fingerprint, features):
             rows[Change].append({"item_id": n, "kind": "image", "number": state.last_change})
         for table, own in rows.items():
             session.execute(insert(table), own)
+
+
+def made_up(count, seed):
+    """Like real ones, they share a direction, and vary much in few others."""
+    spread = 0.3 / np.arange(1, 769)
+    varied = np.random.default_rng(seed).standard_normal((count, 768)) * spread
+    return unit_length(np.float32(varied + 0.02))

@@ -10,26 +10,17 @@ import pytest
 import torch
 from sqlalchemy import select
 
-from tests.made_up import add_photos, lot
+from tests.made_up import add_photos, lot, made_up
 from tests.support import sample, wait_until
 from tuwen.catalogue.filters import Filter
 from tuwen.schema import Item, Kind
 from tuwen.search import building, partition
 from tuwen.search.queries import Query, Searcher, Window
 from tuwen.search.snapshots import writing
-from tuwen.search.store import Rows
 from tuwen.search.upkeep import keep_up
-from tuwen_models.scoring import unit_length
 from tuwen_training.everyday import QUERIES
 
 COUNT = 3000
-
-
-def made_up(count, seed):
-    """Like real ones, they share a direction, and vary much in few others."""
-    spread = 0.3 / np.arange(1, 769)
-    varied = np.random.default_rng(seed).standard_normal((count, 768)) * spread
-    return unit_length(np.float32(varied + 0.02))
 
 
 @pytest.fixture(autouse=True)
@@ -211,18 +202,6 @@ def test_searches_beside_writes_and_torch_stay_right(service, vectors):
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(work, range(1, 100))) == list(range(1, 100))
-
-
-def test_each_search_reads_as_many_clusters_as_its_effort_says():
-    """FAISS would read one, whatever its index says, once a search has parameters."""
-    stored, query = made_up(COUNT, 0), made_up(1, 1)
-    part = partition.Partition.trained(lambda _: stored, COUNT)
-    part.add(Rows(np.arange(COUNT), np.zeros(COUNT, np.uint64), np.float16(stored)))
-    part.remove(np.array([7]))
-    part.effort = partition.Effort(part.effort.clusters, COUNT)
-    assert set(part.shortlist(query)) == set(range(COUNT)) - {7}
-    part.effort = partition.Effort(1, COUNT)
-    assert len(part.shortlist(query)) < COUNT / 4
 
 
 def test_recall_holds_for_texts_which_lie_far_from_the_photos(service, vectors, pretrained):

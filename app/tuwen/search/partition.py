@@ -81,8 +81,10 @@ class Partition:
         parameters = faiss.SearchParametersIVF()
         parameters.nprobe, parameters.sel = self.effort.clusters, selector
         reduced = query @ self._bases[1]
-        found = self._codes.search(reduced, self.effort.shortlist, params=parameters)[1][0]
-        ids: Ids = self._ids[found[found >= 0]]
+        (scores,), (found,) = self._codes.search(reduced, self.effort.shortlist, params=parameters)
+        # Codes often score alike, and which of the last tie get in depends on the threads' timing.
+        # Without that tie, or the padding in its place, a query always gets the same list.
+        ids: Ids = self._ids[found[scores > scores[-1]]]
         return ids
 
 
