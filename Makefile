@@ -6,6 +6,9 @@ MILVUS := $(VENV)/milvus/bin/milvus-lite
 NODE_TOOLS := tests/browser/node_modules/.package-lock.json
 SUITS := import sys; sys.exit(not (3, 14, 2) <= sys.version_info < (3, 15))
 
+# Libraries are compiled as they are first imported. Unless that is kept, every process pays for it.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test test-slow test-servers test-long bench lint install environment constraints
 
 run: $(INSTALLED)  ## Serve the demo. For another port: make run ARGS="--port 8001"
