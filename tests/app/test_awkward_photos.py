@@ -13,7 +13,7 @@ from tuwen_training.features import FeatureCache, distinct_samples
 from tuwen_training.readers import read_dataset
 
 
-@pytest.fixture(params=["generated", pytest.param("real", marks=pytest.mark.slow)])
+@pytest.fixture(params=["generated", pytest.param("real", marks=pytest.mark.long)])
 def cases(request):
     if request.param == "real":
         return awkward.real(request.getfixturevalue("real_data"))

@@ -74,12 +74,12 @@ def test_commands_fail_with_one_line_that_names_the_cause(tmp_path):
 
 @pytest.fixture
 def pascal_slice(real_data, tmp_path):
-    """Four classes, each with twelve photos to train on and its five test photos."""
+    """Four classes, each with eight photos to train on and its five test photos."""
     source = real_data / "pascal-sentences"
     rows = list(csv.DictReader((source / "captions.csv").read_text().splitlines()))
     chosen = set()
     for label in ("aeroplane", "cat", "train", "horse"):
-        for split, count in (("train", 12), ("test", 5)):
+        for split, count in (("train", 8), ("test", 5)):
             own = {row["image"] for row in rows if (row["label"], row["split"]) == (label, split)}
             chosen.update(sorted(own)[:count])
     rows = [row | {"image": source / row["image"]} for row in rows if row["image"] in chosen]

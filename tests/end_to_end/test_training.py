@@ -23,7 +23,7 @@ TORCHRUN = (
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "recipe", "data"),
-    [("retrieval", "paper", "shapes"), ("retrieval", "adapt", "coded"), ("vqa", "paper", "scenes")],
+    [("retrieval", "paper", "shapes"), ("retrieval", "adapt", "coded"), ("vqa", "paper", "parts")],
 )
 @pytest.mark.parametrize("gpus", ["", pytest.param("0,1", marks=pytest.mark.cuda)])
 def test_two_processes_give_the_weights_of_one(request, tmp_path, task, recipe, data, gpus):
