@@ -25,7 +25,7 @@ def export(folder: NewFolder) -> None:
     settings = _existing(read_settings())
     files = PhotoFiles(open_storage(settings))
     count, failures = exporting.export(Database(settings), files, folder, Reporter())
-    print(f"Exported {count} photos and captions without a photo to {folder}.")
+    print(f"Exported {count} items (photos, and captions that have none) to {folder}.")
     _report(failures)
 
 
